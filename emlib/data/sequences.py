@@ -59,7 +59,7 @@ def lengths_of(table: Table) -> Array:
 
 def firsts(lengths: Array) -> Array:
     """Return the row at which each sequence begins."""
-    return np.cumsum(lengths) - lengths
+    return np.add.accumulate(lengths) - lengths
 
 
 def pick(table: Table, chosen: Array) -> Table:

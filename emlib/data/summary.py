@@ -1,5 +1,6 @@
 """A whole table, looked over once: its size, its weights and a sample of its rows."""
 
+import math
 from collections.abc import Callable, Hashable
 from functools import cached_property
 from typing import Any, TypeVar, cast
@@ -50,7 +51,7 @@ class TableSummary:
         _, given, n, total, squares, fractional = np.sum(sums, axis=0).tolist()
         # An empty step of a sequence still takes time, so it stays.
         if len(empty) and table.lengths is None:
-            table = table.but(weights=table.counts)
+            table = table.but(weights=table.counts.copy())
             cast(Array, table.weights)[empty] = 0
         sampling = table.kind == "sampling" or (table.kind == "auto" and fractional)
         unit = total / n if sampling and n else 1.0
@@ -68,17 +69,13 @@ class TableSummary:
 
     def scales(self, columns: slice = slice(None)) -> Scales:
         """Return the measurements of some numeric columns, by default all."""
-        index = np.arange(len(self.table.columns))[columns]
+        index = range(math.prod(self.table.rows.shape[1:]))[columns]
 
         def measure() -> Scales:
-            return Scales(self.sample.keeping(index), self._row_counts, self.is_whole)
+            part = self.sample.keeping(np.array(index))
+            return Scales(part, self._samples[1], self.is_whole)
 
-        return self.remember((Scales, *index), measure)
-
-    @property
-    def _row_counts(self) -> Array:
-        """The number of rows (m,) that were drawn for each of the sample's."""
-        return self._samples[1]
+        return self.remember((Scales, index), measure)
 
     @property
     def sample(self) -> Table:
@@ -97,6 +94,7 @@ class TableSummary:
 
     @cached_property
     def _samples(self) -> tuple[Table, Array]:
+        """The sample, and the number of rows (m,) that were drawn for each of its."""
         if not self.n_rows:
             raise ValueError("the data have no values")
         table, size = self.table, self._sample_size

@@ -90,7 +90,9 @@ class Table:
     @property
     def counts(self) -> Array:
         """The number of rows (n,) that each row counts as."""
-        return np.ones(len(self)) if self.weights is None else self.weights / self.unit
+        if self.weights is None:
+            return np.ones(len(self))
+        return self.weights if self.unit == 1 else self.weights / self.unit
 
     @property
     def columns(self) -> list[str]:

@@ -1,7 +1,7 @@
 """A normal variable that is known only to lie in an interval."""
 
 import numpy as np
-from scipy.special import log_ndtr, stdtr
+from scipy.special import ndtr, stdtr
 
 from emlib.core.precision import EMPTY, TINY
 from emlib.core.protocols import Array
@@ -15,14 +15,12 @@ def truncated(
     With degrees of freedom, the probability is that of Student's t.
     """
     low, high = (limit.clip(-1 / EMPTY, 1 / EMPTY) for limit in (low, high))
-    flip = low + high > 0  # the lower tail keeps its digits
-    a, b = np.where(flip, -high, low), np.where(flip, -low, high)
-    upper = log_ndtr(b)
-    with np.errstate(over="ignore", invalid="ignore"):
-        log_p = upper + np.log(np.maximum(-np.expm1(log_ndtr(a) - upper), TINY))
-        at_a, at_b = (np.exp(-(x * x + np.log(2 * np.pi)) / 2 - log_p) for x in (a, b))
-        mean = np.fmin(np.fmax(at_a - at_b, a), b)
-        variance = np.fmin(np.fmax(1 + a * at_a - b * at_b - mean**2, 0), 1)
+    # Mirrored if need be, since the lower tail keeps its digits.
+    a, b, sign = np.minimum(low, -high), np.minimum(high, -low), np.sign(-low - high)
+    p = (ndtr(b) - ndtr(a)).clip(TINY, 1)
+    at_a, at_b = (np.exp(x * x / -2) / (np.sqrt(2 * np.pi) * p) for x in (a, b))
+    mean = (at_a - at_b).clip(a, b)
+    variance = (1 + a * at_a - b * at_b - mean**2).clip(0, 1)
     if dof is not None:
-        log_p = np.log(np.maximum(stdtr(dof, b) - stdtr(dof, a), TINY))
-    return log_p, np.where(flip, -mean, mean), variance
+        p = (stdtr(dof, b) - stdtr(dof, a)).clip(TINY, 1)
+    return np.log(p), sign * mean, variance

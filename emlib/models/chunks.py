@@ -13,15 +13,18 @@ tells how much it owes to the raising; unless that is below rounding, the pass g
 """
 
 import math
+from typing import Any
 
 import numpy as np
+from scipy.linalg.blas import dtbsv
 
 from emlib.core.precision import EMPTY, FAINT, LAST_DIGITS
 from emlib.core.protocols import Array
 from emlib.data.sequences import firsts
 
 MOST_STATES = 40  # with more, products of matrices cost more than chunks save
-LEAST_STEPS = 8  # in a chunk: with fewer, joining the chunks costs more
+JOINS_A_STEP = 250  # entries that can be joined in the time of one step of Python
+MOST_JOINS = 512  # chunks in one system: over more, its solution would underflow
 
 
 def in_chunks(
@@ -29,24 +32,24 @@ def in_chunks(
 ) -> tuple[Array, Array, Array]:
     """Do ``recursions.forward_backward`` for S runs; ℓ is NaN where it gives up."""
     n, S, K = log_density.shape
-    L = n if K > MOST_STATES else min(n, max(LEAST_STEPS, K, math.isqrt(n) // 4))
+    L = n if K > MOST_STATES else min(n, math.isqrt(n * S * K // JOINS_A_STEP) + 1)
     C = math.ceil(n / L)
-    # Fresh memory costs as much as the arithmetic, so one block serves throughout. The
+    # Fresh memory costs as much as the arithmetic, so two blocks serve throughout. The
     # table holds the densities, then the filter, then the posterior.
-    space = np.empty((2, L * S * K * C))
-    steps, table = space[0].reshape(S, K, C * L), space[1].reshape(L, S, K, C)
+    table, spare = np.empty((2, L, S, K, C))
+    steps = spare.reshape(S, K, C * L)
     steps[..., :n], steps[..., n:] = log_density.transpose(1, 2, 0), 0
     log_scale = to_densities(steps)
     table[...] = steps.reshape(S, K, C, L).transpose(3, 0, 1, 2)
+
     begins = firsts(lengths)
     chain = _Chain(initial, transition, begins, L)
-    ends = ends_of(chain.products(table)) if C > 1 else np.full((2, 1, S, K), 1 / K)
-    entering, leaving = (vectors.transpose(1, 2, 0) for vectors in ends)
-    log_scale += chain.forward(table, entering)
-    moves = chain.backward(table, entering, leaving, n)
+    ends = ends_of(chain.products(table)) if C > 1 else np.full((2, S, K, 1), 1 / K)
+    log_scale += chain.forward(table, ends[0], spare)
+    moves = chain.backward(table, ends, spare, n)
+
     steps.reshape(S, K, C, L)[...] = table.transpose(1, 2, 3, 0)
     posterior = steps[..., :n].transpose(2, 0, 1)
-
     if min(initial.min(), transition.min()) < FAINT:
         # The expected number of times that the chain takes a way which was raised.
         first, kept = posterior[begins], transition / chain.transition
@@ -83,64 +86,64 @@ class _Chain:
     ) -> None:
         self.initial = np.maximum(initial, FAINT)
         self.transition = np.maximum(transition, FAINT)
-        self._onwards = np.ascontiguousarray(self.transition.mT)
-        chunks, steps = np.divmod(begins, L)
+        self._onwards = self.transition.mT.copy()
         # For a step t, the chunks in which a sequence begins there.
-        self.fresh = {t: chunks[steps == t] for t in set(steps.tolist())}
+        self.fresh: dict[int, Any] = {0: slice(1)}
+        if len(begins) > 1:
+            chunks, steps = np.divmod(begins, L)
+            self.fresh = {t: chunks[steps == t] for t in set(steps.tolist())}
         # A step shrinks the total by the least transition at worst, so rescaling can
         # wait until several might have shrunk it to FAINT.
-        wait = int(math.log(FAINT) / math.log(min(self.transition.min(), 0.5)))
-        self.rescaled = {*range(0, L, max(wait, 1)), *self.fresh, L - 1}
-
-    def _predict(self, old: Array, t: int, out: Array) -> Array:
-        """Move weights (S, K, ..., C) over the states on to step t."""
-        flat = (*old.shape[:2], -1)
-        np.matmul(self._onwards, old.reshape(flat), out.reshape(flat))
-        if (fresh := self.fresh.get(t)) is not None:
-            totals = old[..., fresh].sum(axis=1, keepdims=True)
-            out[..., fresh] = (totals.T * self.initial.T).T
-        return out
+        wait = int(math.log(FAINT) / math.log(min(self.transition.min(), 0.5))) or 1
+        self.rescaled = {*range(wait - 1, L, wait), *self.fresh, L - 1}
 
     def products(self, densities: Array) -> Array:
-        """Return (C, S, K, K), scaled: p(a chunk, its last state | the one before)."""
+        """Return p(a chunk, its last state | the one before) (S, K, K, C), scaled."""
         _, S, K, C = densities.shape
-        product = np.empty((S, K, K, C))  # run, last state, state before, chunk
-        product[...], spare = np.eye(K)[:, :, None], np.empty_like(product)
+        product, old = np.empty((2, S, K, K, C))
         for t, density in enumerate(densities[:, :, :, None]):
-            product, spare = self._predict(product, t, spare), product
+            product, old = old, product
+            if t:
+                np.matmul(
+                    self._onwards, old.reshape(S, K, -1), product.reshape(S, K, -1)
+                )
+            else:
+                product[...] = self._onwards[..., None]
+            if (fresh := self.fresh.get(t)) is not None:
+                totals = old[..., fresh].sum(axis=1, keepdims=True) if t else 1
+                product[..., fresh] = self.initial[..., None, None] * totals
             product *= density
-            if t in self.rescaled:
+            if t in self.rescaled and (t or len(densities) == 1):
                 product *= 1 / product.sum(axis=(1, 2), keepdims=True)
-        return np.ascontiguousarray(product.transpose(3, 0, 2, 1))
+        return product
 
-    def forward(self, table: Array, entering: Array) -> Array:
+    def forward(self, table: Array, entering: Array, predicted: Array) -> Array:
         """Make densities (L, S, K, C) the filter; return the log (S,) of its scale."""
-        old, predicted, scales = entering, np.empty(entering.shape), []
-        for t, new in enumerate(table):
-            new *= self._predict(old, t, predicted)
+        old, log_scale = entering, 0.0
+        for t, (new, prior) in enumerate(zip(table, predicted)):
+            np.matmul(self._onwards, old, prior)
+            if (fresh := self.fresh.get(t)) is not None:
+                totals = old[..., fresh].sum(axis=1, keepdims=True)
+                prior[..., fresh] = self.initial[..., None] * totals
+            new *= prior
             if t in self.rescaled:
-                scales.append(new.sum(axis=1, keepdims=True))
-                new /= scales[-1]
+                new /= (scale := new.sum(axis=1, keepdims=True))
+                log_scale = log_scale + np.log(scale)
             old = new
-        return np.log(scales).sum(axis=(0, 2, 3))
+        return np.sum(log_scale, axis=(1, 2))
 
-    def backward(self, table: Array, entering: Array, leaving: Array, n: int) -> Array:
+    def backward(self, table: Array, ends: Array, predicted: Array, n: int) -> Array:
         """Make the filter (L, S, K, C) the posterior; return expected moves (S, K, K).
 
         It uses p(j, then k | y) = filter[j] A[j, k] posterior[k] / predicted[k],
         which needs no rescaling.
         """
         L, S, K, C = table.shape
-        table[-1] *= leaving
+        table[-1] *= ends[1]
         table[-1] /= table[-1].sum(axis=1, keepdims=True)
-        moves, ratio, in_last = (
-            np.zeros((S, K, K)),
-            np.empty((S, K, C)),
-            n - L * (C - 1),
-        )
+        moves, in_last = np.zeros((S, K, K)), n - L * (C - 1)
         for t in reversed(range(L)):
-            before = table[t - 1] if t else entering.copy()
-            np.divide(table[t], self._predict(before, t, ratio), out=ratio)
+            before, ratio = table[t - 1] if t else ends[0], table[t] / predicted[t]
             ahead = self.transition @ ratio
             if (fresh := self.fresh.get(t)) is not None:
                 ahead[..., fresh] = 1 / before[..., fresh].sum(axis=1, keepdims=True)
@@ -153,20 +156,26 @@ class _Chain:
 
 
 def ends_of(products: Array) -> Array:
-    """Return the vectors (2, C, S, K) that enter each chunk forwards, and backwards.
+    """Return the vectors (2, S, K, C) that enter each chunk forwards, and backwards.
 
-    Neighbours are joined in pairs, which gives the same problem at half the size.
+    The recursion x[c + 1] = products[c] x[c] is a banded triangular system, which BLAS
+    solves. Since x shrinks, it starts large, and starts again before it underflows.
     """
-    C, S, K, _ = products.shape
-    entering, leaving = ends = np.full((2, C, S, K), 1 / K)
-    if C > 1:
-        left, right = products[: C - 1 : 2], products[1::2]
-        pairs = products[::2].copy()  # an odd one out stays as it is
-        np.matmul(left, right, out=pairs[: C // 2])
-        pairs /= np.einsum("csjk->cs", pairs)[..., None, None]
-        entering[::2], after = ends_of(pairs)
-        leaving[1::2], leaving[-1] = after[: C // 2], after[-1]
-        entering[1::2] = np.einsum("csj,csjk->csk", entering[: C - 1 : 2], left)
-        leaving[: C - 1 : 2] = np.einsum("csjk,csk->csj", right, leaving[1::2])
-        ends /= (ends @ np.ones(K))[..., None]
-    return ends
+    S, K, _, C = products.shape
+    vectors, c = np.full((2, S, K, C), 1 / K), 0
+    backwards = products.swapaxes(1, 2)[..., ::-1]
+    while m := min(C - 1 - c, MOST_JOINS):
+        band, x = np.zeros((2, S, m + 1, 2 * K * K)), np.zeros((2, S, m + 1, K))
+        blocks = band[:, :, 1:, K - 1 : -1].reshape(2, S, m, K, -1)[..., :K]
+        for own, way in zip(blocks.transpose(0, 1, 3, 4, 2), (products, backwards)):
+            np.negative(way[..., c : c + m], out=own)
+        x[:, :, 0] = vectors[..., c] / EMPTY**2
+        band = band.reshape(-1, 2 * K).T
+        x = dtbsv(2 * K - 1, band, x.ravel(), trans=1, diag=1).reshape(x.shape).mT
+        totals = np.ones((1, K)) @ x
+        if not totals[..., -1].min() > EMPTY:
+            m = max(np.count_nonzero(totals.min(axis=(0, 1, 2)) > EMPTY) - 1, 1)
+        np.divide(x[..., : m + 1], totals[..., : m + 1], vectors[..., c : c + m + 1])
+        c += m
+    vectors[1] = vectors[1, ..., ::-1]
+    return vectors

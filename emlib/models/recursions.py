@@ -80,17 +80,17 @@ def step_by_step(
     """Do ``forward_backward`` for transitions (n, S, K, K); a step is a chunk."""
     densities, begins = log_density.transpose(1, 2, 0).copy(), firsts(lengths)
     log_scale = to_densities(densities)
-    steps = np.maximum(np.roll(transition, 1, axis=0), FAINT)  # those into each step
-    steps[begins] = np.maximum(initial, FAINT)[:, None]
-    steps *= densities.transpose(2, 0, 1)[:, :, None]
-    entering, leaving = ends_of(steps)
-    steps *= entering[..., None]
-    log_scale += np.log(np.einsum("nsjk->ns", steps)).sum(axis=0)
+    steps = np.roll(transition.transpose(1, 3, 2, 0), 1, axis=3)  # into each step
+    steps[..., begins] = initial[..., None, None]
+    steps = np.multiply(steps.clip(FAINT, 1), densities[:, :, None], order="C")
+    entering, leaving = ends_of(steps / steps.sum(axis=(1, 2), keepdims=True))
+    steps *= entering[:, None]
+    log_scale += np.log(steps.sum(axis=(1, 2))).sum(axis=1)
     steps *= leaving[:, :, None]
-    steps /= np.einsum("nsjk->ns", steps)[..., None, None]
-    posterior = np.einsum("nsjk->skn", steps).transpose(2, 0, 1)
-    steps[begins] = 0
-    return posterior, np.roll(steps, -1, axis=0), log_scale
+    steps /= steps.sum(axis=(1, 2), keepdims=True)
+    posterior = steps.sum(axis=2).transpose(2, 0, 1)
+    steps[..., begins] = 0
+    return posterior, np.roll(steps, -1, axis=3).transpose(3, 0, 2, 1), log_scale
 
 
 def viterbi(

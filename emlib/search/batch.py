@@ -4,23 +4,21 @@ On a small table an EM step is nearly all overhead. To a family, S runs of K com
 are just S K components, and only the normalising is done for each run.
 """
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from emlib.core.errors import FAILURES, AscentError
-from emlib.core.precision import SETTLED, TINY, TYPED
+from emlib.core.precision import SETTLED
 from emlib.core.protocols import Array, altered
 from emlib.data.blocks import BLOCK_ENTRIES
 from emlib.data.table import Table
 from emlib.families.product import concatenate, families_of
-from emlib.models.latent import LatentComponents, Posterior
-from emlib.search.plan import SEARCH_STEPS, Length, Plan
+from emlib.models.latent import LatentComponents
+from emlib.search.plan import SEARCH_STEPS, SHORT, Length, Plan
 
 Start = Callable[[], Any]  # makes the parameters of one run, or of a batch
 
@@ -63,12 +61,6 @@ def _stack(runs: Sequence[Any]) -> Any:
     )
 
 
-class _State(NamedTuple):
-    params: Any
-    posterior: Posterior
-    log_likelihood: Array
-
-
 class Runs:
     """Runs EM on a table from many starts, and sets aside any run that fails.
 
@@ -103,130 +95,118 @@ class Runs:
         start = self.model.start_from(table, resp)
         return self.complete(start) if self.complete else start
 
-    def from_partitions(self, resp: Array, table: Table, length: Length) -> list[End]:
-        """Run from the start that each of S responsibilities (n, S, K) describes."""
+    def from_partitions(self, resp: Array, table: Table) -> list[End]:
+        """Run briefly from each of S responsibilities (n, S, K)."""
         singly = [partial(self.start, table, run) for run in resp.swapaxes(0, 1)]
-        return self._run(partial(self.start, table, resp), singly, table, length)
+        together = partial(self.start, table, resp)
+        return sum(self._run(together, singly, table, SHORT, lambda: -np.inf), [])
 
     def from_params(
-        self, starts: list[Any], table: Table, length: Length, to_beat: float = -np.inf
-    ) -> list[End]:
-        """Run from each start for as long as it may yet reach an ℓ for each row."""
-        ends, width = list[End](), self.width(table)
-        length = replace(length, to_beat=to_beat)
+        self,
+        starts: list[Any],
+        table: Table,
+        length: Length,
+        to_beat: Callable[[], float] = lambda: -np.inf,
+    ) -> Iterator[list[End]]:
+        """Run from each start while it may yet reach ``to_beat()``, an objective.
+
+        Yield the runs as they end, so that the caller can raise that mark.
+        """
+        width = self.width(table)
         for group in (starts[a : a + width] for a in range(0, len(starts), width)):
             singly = [partial(altered, start) for start in group]
-            ends += self._run(partial(_stack, group), singly, table, length)
-        return ends
+            yield from self._run(partial(_stack, group), singly, table, length, to_beat)
+
+    def log_likelihoods(
+        self, model: LatentComponents, starts: list[Any], table: Table
+    ) -> Array:
+        """Return ℓ (S,) at each of S parameters, under a variant of the model."""
+        if self._together:
+            width = self.width(table) // len(table.columns) + 1
+            starts = [
+                _stack(starts[a : a + width]) for a in range(0, len(starts), width)
+            ]
+        return np.hstack([model.expect(params, table)[1] for params in starts])
 
     def _run(
-        self, together: Start, singly: Sequence[Start], table: Table, length: Length
-    ) -> list[End]:
+        self, together: Start, singly: Sequence[Start], table: Table, *limits: Any
+    ) -> Iterator[list[End]]:
         if len(singly) > 1 and self._together is None:
             self._together = self._agrees(singly[:2], table)
         if len(singly) > 1 and self._together:
             with suppress(*FAILURES):  # one run has failed, so each goes by itself
-                return self._iterate(together(), table, length)
-        ends = []
+                yield from self._iterate(together(), table, *limits)
+                return
         for start in singly:
             try:
-                ends += self._iterate(start(), table, length)
+                yield from self._iterate(start(), table, *limits)
             except FAILURES as error:
                 self.failures.append(error)
-        return ends
 
     def _agrees(self, singly: Sequence[Start], table: Table) -> bool:
         """Say whether two runs take the same step side by side as they do alone."""
         model = self.model
+
+        def after_a_step(params: Any) -> Any:
+            statistics = model.collect(params, table, model.expect(params, table)[0])
+            return model.expect(model.m_step(statistics, params), table)[1]
+
         try:
             starts = [start() for start in singly]
-            steps = [model.m_step(model.e_step(s, table)[0], s) for s in starts]
-            alone = [model.e_step(step, table)[1] for step in steps]
-            both = _step(model, table, _state(model, table, _stack(starts)))
-            return np.allclose(both.log_likelihood, alone, SETTLED, 0)
+            alone = [model.m_step(model.e_step(s, table)[0], s) for s in starts]
+            values = [model.e_step(params, table)[1] for params in alone]
+            return np.allclose(after_a_step(_stack(starts)), values, SETTLED, 0)
         except Exception:  # whatever the reader's code makes of a batch
             return False
 
-    def _iterate(self, params: Any, table: Table, length: Length) -> list[End]:
-        now, ends = _state(self.model, table, params), list[End]()
-        total, gain = table.counts.sum(), np.zeros_like(now.log_likelihood)
-        step = _cycle if length.accelerated else _step
-        for left in reversed(range(min(length.steps, self.plan.max_iter))):
-            old, now = now.log_likelihood, step(self.model, table, now)
-            gain, before = abs(now.log_likelihood - old), gain
-            # A small gain that grows is of a run that is leaving a saddle.
-            behind = length.to_beat * total - now.log_likelihood
-            worth = np.maximum(length.tol * total, behind / (left + 1))
-            going = gain > np.clip(before, length.tol * total / 10, worth)
-            if not going.any():
-                break
-            if 2 * going.sum() <= going.size:  # enough have ended to be worth dropping
-                ends += self._ends(now, ~going)
-                posterior = tuple(part[:, going] for part in now.posterior)
-                now = _State(
-                    _take(now.params, going), posterior, now.log_likelihood[going]
-                )
-                gain = gain[going]
-        return ends + self._ends(now, True)
+    def _iterate(
+        self, params: Any, table: Table, length: Length, to_beat: Callable[[], float]
+    ) -> Iterator[list[End]]:
+        """Run EM with Nesterov's momentum, which a run loses when its ℓ falls.
 
-    def _ends(self, state: _State, chosen: Any) -> list[End]:
-        params, (resp, *_), values = state
-        if not np.isfinite(values).all():
+        It is the posterior that is extrapolated. Any posterior leads to possible
+        parameters, so this needs nothing of the family.
+        """
+        model, tol = self.model, length.tol * table.counts.sum()
+        posterior, value = model.expect(params, table)
+        ahead, (gain, rises) = posterior, np.zeros((2, *np.shape(value)))
+        for left in reversed(range(min(length.steps, self.plan.max_iter))):
+            params = model.m_step(model.collect(params, table, ahead), params)
+            behind, old = posterior, value
+            posterior, value = model.expect(params, table)
+            gain, before, rises = abs(value - old), gain, (rises + 1) * (value > old)
+            # A small gain that grows is of a run that is leaving a saddle.
+            worth = np.maximum(tol, (to_beat() - value) / (left + 1))
+            going = gain > np.minimum(np.maximum(before, tol / 10), worth)
+            if not (left and (n_going := np.count_nonzero(going))):
+                break
+            momentum = (rises / (rises + 3))[..., None]
+            ahead = tuple(_beyond(a, b, momentum) for a, b in zip(behind, posterior))
+            if 3 * n_going <= 2 * going.size:  # enough have ended to be worth dropping
+                yield self._ends(params, posterior[0], value, ~going)
+                params = _take(params, going)
+                value, gain, rises = value[going], gain[going], rises[going]
+                posterior = tuple(part[:, going] for part in posterior)
+                ahead = tuple(part[:, going] for part in ahead)
+        yield self._ends(params, posterior[0], value, True)
+
+    def _ends(self, params: Any, resp: Array, values: Any, chosen: Any) -> list[End]:
+        if not (finite := np.isfinite(values)).all():
             self.failures.append(AscentError("the log-likelihood stopped being finite"))
         if np.ndim(values):
-            runs = np.flatnonzero(chosen & np.isfinite(values)).tolist()
+            runs = np.flatnonzero(chosen & finite).tolist()
             ends = [End(values[s], params, s, resp[:, s]) for s in runs]
         else:
-            ends = (
-                [End(float(values), params, None, resp)] if np.isfinite(values) else []
-            )
-        log_prior = self.model.log_prior
-        if ends and log_prior(ends[0].params):
-            return [
-                e._replace(objective=e.objective + log_prior(e.params)) for e in ends
-            ]
+            ends = [End(float(values), params, None, resp)] if finite else []
+        prior = self.model.log_prior
+        if ends and prior(ends[0].params):
+            return [e._replace(objective=e.objective + prior(e.params)) for e in ends]
         return ends
 
 
-def _state(model: LatentComponents, table: Table, params: Any) -> _State:
-    return _State(params, *model.expect(params, table))
-
-
-def _step(model: LatentComponents, table: Table, now: _State) -> _State:
-    """Take one EM step in every run."""
-    statistics = model.collect(now.params, table, now.posterior)
-    return _state(model, table, model.m_step(statistics, now.params))
-
-
-def _cycle(model: LatentComponents, table: Table, now: _State) -> _State:
-    """Take one cycle of SQUAREM in every run, extrapolating the posterior.
-
-    Any posterior leads to possible parameters, so this needs nothing of the family.
-    """
-    once = _step(model, table, now)
-    twice = _step(model, table, once)
-    paths = list(zip(now.posterior, once.posterior, twice.posterior))
-    changes = [(b - a, c - 2 * b + a) for a, b, c in paths]
-    r, v = (
-        np.einsum("i,i...k,i...k->...", table.counts, x, x)[..., None]
-        for x in changes[0]
-    )
-    alpha = np.sqrt(r / np.maximum(v, TINY)).clip(1, 1 / math.sqrt(TYPED))
-    jump = []
-    for (a, _, c), (r, v) in zip(paths, changes):
-        far = np.maximum(a + alpha * (2 * r + alpha * v), c / alpha)  # never 0
-        far *= c.sum(axis=-1, keepdims=True) / np.maximum(
-            far.sum(axis=-1, keepdims=True), TINY
-        )
-        jump.append(far)
-    landed = _step(
-        model, table, _step(model, table, twice._replace(posterior=tuple(jump)))
-    )
-    better = np.greater_equal(landed.log_likelihood, twice.log_likelihood)
-    if better.all() or not better.any():
-        return landed if better.all() else twice
-    best = (
-        np.where(better[:, None], *pair)
-        for pair in zip(landed.posterior, twice.posterior)
-    )
-    return _step(model, table, twice._replace(posterior=tuple(best)))
+def _beyond(old: Array, new: Array, momentum: Array) -> Array:
+    """Return new + momentum (new - old), but no count below half of its new value."""
+    far = new - old
+    far *= momentum
+    far += new
+    return np.maximum(far, new * 0.5, out=far)

@@ -1,66 +1,61 @@
 """The ends of runs on a sample, and which of them are best."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from emlib.data.summary import TableSummary
 from emlib.data.table import Table
 from emlib.models.latent import LatentComponents
-from emlib.search.batch import End
+from emlib.search.batch import End, Runs
 from emlib.search.degeneracy import diagnose
 from emlib.search.plan import SAME
 from emlib.search.rounding import on_cells
 
 
-@dataclass(frozen=True, eq=False)
-class Candidate:
-    """Where a run on a sample ended.
+class Candidate(NamedTuple):
+    """Where a run on a sample ended. Its numbers are scaled to the whole table.
 
-    The score is its objective, scaled to the whole table, less the ``penalty`` for a
-    collapse or for rounding.
+    The score is the objective of the recorded cells, less any ``collapse_penalty``.
     """
 
     params: Any
-    score: float
-    penalty: float
     sample: Table
+    objective: float
+    collapse_penalty: float
+    score: float
 
 
-def different(candidates: list[Candidate], summary: TableSummary) -> list[Candidate]:
-    """Return the candidates whose scores differ, best first; the earlier wins a tie."""
-    kept: list[Candidate] = []
-    for new in candidates:
-        if all(abs(new.score - old.score) > SAME * summary.n_rows for old in kept):
-            kept.append(new)
-    return sorted(kept, key=lambda candidate: -candidate.score)
+class Ranking:
+    """Compares the ends of one model's runs."""
 
+    def __init__(self, model: LatentComponents, runs: Runs, summary: TableSummary):
+        self.model, self.runs, self.summary = model, runs, summary
+        self._rounded, self._same = on_cells(model, summary), SAME * summary.n_rows
 
-def best_of(
-    ends: list[End],
-    n: int,
-    model: LatentComponents,
-    summary: TableSummary,
-    sample: Table,
-) -> list[Candidate]:
-    """Return the n best ends, by the recorded cells, with no credit for a collapse."""
-    values = np.array([end.objective for end in ends])
-    if rounded := on_cells(model, summary):
-        fits = (end.params for end in ends)
-        values[:] = [rounded.expect(p, sample)[1] + model.log_prior(p) for p in fits]
-    scale, last = summary.n_rows / sample.counts.sum(), np.inf
-    found: list[Candidate] = []
-    for i in np.argsort(-values):
-        value, end = scale * values[i], ends[i]
-        if len(found) >= n and value < found[n - 1].score:
-            break  # no penalty is negative
-        if last - value > SAME * summary.n_rows:
-            last, params = value, end.params
-            diagnosis = diagnose(model, params, summary, sample, end.resp)
-            score = value - diagnosis.collapse_penalty
-            found.append(
-                Candidate(params, score, scale * end.objective - score, sample)
-            )
+    def best(
+        self, ends: list[End], n: int, sample: Table, kept: Sequence[Candidate] = ()
+    ) -> list[Candidate]:
+        """Return the n best that differ, among some ends and earlier candidates."""
+        scale, found = self.summary.n_rows / sample.counts.sum(), list(kept)
+        seen, new = [old.objective for old in kept], list[End]()
+        for end in sorted(ends, key=lambda end: -end.objective):
+            if all(abs(scale * end.objective - old) > self._same for old in seen):
+                seen[len(kept) :] = [scale * end.objective]
+                new.append(end)
+        values = np.array([end.objective for end in new])
+        if self._rounded and new:
+            fits = [end.params for end in new]
+            values = self.runs.log_likelihoods(self._rounded, fits, sample)
+            values += [self.model.log_prior(params) for params in fits]
+        for i in np.argsort(-values):
+            if len(found) >= n and scale * values[i] < found[n - 1].score:
+                break  # no penalty is negative
+            params, objective = new[i].params, scale * new[i].objective
+            diagnosis = diagnose(self.model, params, self.summary, sample, new[i].resp)
+            penalty = diagnosis.collapse_penalty
+            score = scale * values[i] - penalty
+            found.append(Candidate(params, sample, objective, penalty, score))
             found.sort(key=lambda candidate: -candidate.score)
-    return found[:n]
+        return found[:n]

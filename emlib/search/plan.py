@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 SUBSAMPLE = 2000  # rows for the short runs, or more for a large model
 ROWS_EACH = 10  # times what a component needs, so that it cannot fit noise there
@@ -23,22 +23,16 @@ FINAL_TOL, FINAL_TOL_IN_ALL = 1e-8, 0.01  # the second is for all the rows toget
 FREE_WORK, FREE_SHARE = 1e6, 0.01
 
 
-@dataclass(frozen=True)
-class Length:
-    """When a run stops: after so many steps, or once a step gains less than tol.
-
-    It also stops if, at its present pace, it could not reach ``to_beat``.
-    """
+class Length(NamedTuple):
+    """When a run stops: after so many steps, or once a step gains less than tol."""
 
     tol: float
     steps: int
-    accelerated: bool = True
-    to_beat: float = -math.inf
 
 
-SHORT = Length(1e-3, 6, accelerated=False)  # only ranks its start
-LONG = Length(1e-5, 40)  # to its maximum
-BRIEF = Length(1e-4, 5)  # most of the way, for a model that is unlikely to win
+SHORT = Length(1e-3, 6)  # only ranks its start
+LONG = Length(2.5e-6, 160)  # to its maximum
+BRIEF = Length(1e-4, 16)  # most of the way, for a model that is unlikely to win
 
 
 @dataclass(frozen=True)

@@ -17,14 +17,13 @@ from emlib.data.summary import TableSummary
 from emlib.data.table import Table
 from emlib.models.latent import LatentComponents
 from emlib.search.batch import End, Runs
-from emlib.search.candidates import Candidate, best_of, different
+from emlib.search.candidates import Candidate, Ranking
 from emlib.search.final import Outcome, explained, final_run, whole_sample
 from emlib.search.partitions import Partitions
 from emlib.search.plan import (
     BRIEF,
     LEADERS,
     ROUNDS,
-    SHORT,
     SPLITS,
     WORTH_A_ROUND,
     Length,
@@ -62,6 +61,10 @@ class Search:
         self.leaders: list[Candidate] = []
         self._runs = Runs(self._searched, plan, complete)
         self._large = whole_sample(summary)
+
+    @cached_property
+    def _best(self) -> Callable[..., list[Candidate]]:
+        return Ranking(self._searched, self._runs, self.summary).best
 
     @cached_property
     def _budget(self) -> tuple[int, float]:
@@ -113,10 +116,10 @@ class Search:
     @np.errstate(all="ignore")
     def warm_start_from(self, others: Iterable["Search"], brief: bool = False) -> bool:
         """Run from the best fits of other models, and say whether that gained."""
-        before = self.leaders[:1]
+        before = self._to_beat()
         if self.model.n_classes > 1 and (starts := self._warm_starts(others)):
             self._round("starts", self.plan.brief() if brief else self.plan, starts)
-        return self.leaders[:1] != before
+        return self._to_beat() != before
 
     def _log_joint(self, source: "Search", leader: Candidate) -> Array:
         """Return log p(y, z) (n, K) on this sample, under a leader of some search."""
@@ -148,19 +151,22 @@ class Search:
             for a in range(0, len(waiting), width):
                 kinds = groupby(waiting[a : a + width], key=lambda start: start[0])
                 parts = [make(np.array([i for _, i in same])) for make, same in kinds]
-                ends += runs.from_partitions(
-                    np.concatenate(parts, axis=1), sample, SHORT
-                )
+                ends += runs.from_partitions(np.concatenate(parts, axis=1), sample)
                 advance()
         chosen = [c.params for c in self._best(ends, plan.finalists, sample)]
-        best = self.leaders[0].score / self.summary.n_rows if self.leaders else -np.inf
-        ends = runs.from_params(chosen, sample, plan.length, to_beat=best)
-        self.leaders = different(
-            self.leaders + self._best(ends, LEADERS, sample), self.summary
-        )[:LEADERS]
+        for ends in runs.from_params(chosen, sample, plan.length, self._to_beat):
+            self.leaders = self._best(ends, LEADERS, sample, self.leaders)
 
-    def _best(self, ends: list[End], n: int, sample: Table) -> list[Candidate]:
-        return best_of(ends, n, self._searched, self.summary, sample)
+    def _to_beat(self) -> float:
+        """Return the objective on the sample that a run needs to take the lead."""
+        if not self.leaders:
+            return -np.inf
+        best = self.leaders[0]
+        return (best.objective - best.collapse_penalty) * self._share
+
+    @cached_property
+    def _share(self) -> float:
+        return self.sample.counts.sum() / self.summary.n_rows
 
     def _portable(self, candidate: Candidate) -> Any:
         """Return a candidate as a start for other rows, which it might rule out."""
@@ -172,7 +178,7 @@ class Search:
     def _rerun(self, sample: Table, length: Length) -> list[Candidate]:
         """Return the leaders, run on and ranked again on other rows."""
         starts = [self._portable(leader) for leader in self.leaders]
-        ends = self._runs.from_params(starts, sample, length)
+        ends = sum(self._runs.from_params(starts, sample, length), [])
         return self._best(ends, LEADERS, sample) or self.leaders
 
     def _add_misfits(self, plan: Plan) -> None:
@@ -198,7 +204,9 @@ class Search:
         if len(leaders) > 1 and not self.summary.is_whole:
             for i, ((params, _), leader) in enumerate(zip(finalists, leaders)):
                 statistics, value = model.e_step(params, table)
-                score = value + model.log_prior(params) - leader.penalty
+                score = (
+                    value + model.log_prior(params) + leader.score - leader.objective
+                )
                 finalists[i] = model.m_step(statistics, params), score
         return sorted(finalists, key=lambda finalist: -finalist[1])
 
