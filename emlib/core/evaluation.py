@@ -1,6 +1,6 @@
 """What algorithms ask of any model, with a default wherever an extra is optional."""
 
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import numpy as np
 
@@ -46,6 +46,17 @@ def flattens(model: object, params: object) -> bool:
 def penalised_q(model: HasQ, params: object, statistics: object) -> float:
     """Return what the M-step maximises: Q plus the log prior."""
     return model.q(params, statistics) + log_prior(model, params)
+
+
+def prepare(model: object, data: Any) -> Any:
+    """Return the data read once for many E-steps, if the model is one of emlib's.
+
+    The reader's own model, even a subclass, gets the data just as she gave them.
+    """
+    ours = type(model).__module__.startswith("emlib.") and hasattr(
+        type(model), "_prepare"
+    )
+    return cast(Any, model)._prepare(data) if ours else data
 
 
 def evaluate(model: Model[P, S], params: P, data: Any, e_steps: int) -> Iterate[P, S]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import count
 from typing import Any
 
-from emlib.core.evaluation import evaluate
+from emlib.core.evaluation import evaluate, prepare
 from emlib.core.protocols import Iterate, Model, P, S
 
 
@@ -23,7 +23,7 @@ class Plain:
     def __call__(
         self, model: Model[P, S], data: Any, start: P
     ) -> Iterator[Iterate[P, S]]:
-        params = start
+        params, data = start, prepare(model, data)
         for e_steps in count(1):
             iterate = evaluate(model, params, data, e_steps)
             yield iterate

@@ -124,6 +124,12 @@ def altered(value: P, **attributes: Any) -> P:
     return new
 
 
+def read_only(array: Array) -> Array:
+    """Return a new array, which no one can change from now on."""
+    array.setflags(write=False)
+    return array
+
+
 def unchecked(kind: type[P], **attributes: Any) -> P:
     """Return parameters that an M-step has made, and that need no checking."""
     new = object.__new__(kind)

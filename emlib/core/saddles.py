@@ -24,7 +24,7 @@ def _arrays(value: object, depth: int = DEEPEST) -> Iterator[Array]:
     if isinstance(value, float) or hasattr(value, "__array__"):
         if (array := np.asarray(value)).dtype.kind == "f":
             yield array.ravel()
-    elif depth:
+    elif depth and not isinstance(value, str | int | None):
         if is_dataclass(value):
             value = [getattr(value, field.name, None) for field in fields(value)]
         elif not isinstance(value, list | tuple | Mapping):

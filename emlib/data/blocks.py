@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from functools import cache, partial, reduce
+from operator import is_not
 from threading import Lock
 from typing import Any, TypeVar, cast
 
@@ -40,7 +41,7 @@ def prepared(table: Table) -> Table:
     """Return a table that has been read as one for many steps: see ``derived``."""
     if is_prepared(table):
         return table
-    rows = table.rows.view(Rows)
+    rows = np.asarray(table.rows).view(Rows)  # or the memo could keep its owner alive
     rows.memo = {}
     return table.but(rows=rows)
 
@@ -54,7 +55,7 @@ def derived(y: Any, make: Callable[..., T], *given: Any) -> T:
     """Return ``make(y, *given)``. Prepared rows keep it until ``given`` changes."""
     memo = getattr(y, "memo", {})
     old = memo.get(make)
-    if old is None or any(a is not b for a, b in zip(given, old[0])):
+    if old is None or any(map(is_not, given, old[0])):
         old = memo[make] = given, make(np.asarray(y), *given)
     return cast(T, old[1])
 

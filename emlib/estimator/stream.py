@@ -9,7 +9,7 @@ from emlib.data import Table
 from emlib.data.blocks import over_blocks
 from emlib.data.summary import TableSummary
 from emlib.families import Gaussians, Moments
-from emlib.families.gaussian.residuals import Residuals
+from emlib.families.gaussian.residuals import Block, Residuals
 from emlib.models import MixtureParams
 from emlib.models.mixture import MixtureStatistics
 
@@ -30,7 +30,7 @@ def warn_of_drift(gaussians: Gaussians, summary: TableSummary) -> None:
     def strays(block: Table) -> float:
         seen = np.count_nonzero(~np.isnan(block.rows), axis=1)
         limits = chdtri(np.arange(1, block.rows.shape[1] + 1), STRAY)[seen - 1]
-        nearest = Residuals(block.rows, gaussians).distances.min(axis=0)
+        nearest = Residuals(Block(block.rows), gaussians).distances.min(axis=0)
         return block.counts @ (nearest > limits)
 
     counts = over_blocks(summary.table, strays, gaussians.means.size)

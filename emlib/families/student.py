@@ -1,6 +1,6 @@
 """Student's t: a Gaussian whose covariance is divided, row by row, by a latent u."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, Literal, Self
@@ -17,7 +17,6 @@ from emlib.families.gaussian.components import Gaussians
 from emlib.families.gaussian.family import Gaussian, expected_log_density
 from emlib.families.gaussian.moments import Moments
 from emlib.families.gaussian.names import named
-from emlib.families.gaussian.residuals import Residuals, residuals_of
 
 USUAL_DOF = 4.0  # the default, and where an estimate starts
 
@@ -134,52 +133,41 @@ class StudentT(Gaussian):
     def _with_dof(self, components: Gaussians, dof: ArrayLike) -> Gaussians:
         return Students.of(components, dof) if self._estimates() else components
 
-    def _blocks(self, g: Gaussians, y: Any) -> Iterator[tuple[slice, Residuals, Array]]:
-        """Yield the place and the residuals of each piece of y, and ν as a column."""
-        nu = np.reshape(self.degrees_of_freedom(g), (-1, 1))
-        for index, residuals in residuals_of(g, self._rows(g, y)):
-            yield index, residuals, nu
+    def _nu(self, components: Gaussians) -> Array:
+        return np.reshape(self.degrees_of_freedom(components), (-1, 1))
 
     def log_density(self, components: Gaussians, y: Any) -> Array:
         """Return the log-densities (n, K) of the values that rows y (n, d) have."""
-        table = np.empty((len(components), len(y)))
-        sizes = np.arange(components.means.shape[1] + 1)
-        for index, residuals, nu in self._blocks(components, y):
-            m = residuals.n_seen
-            at_mean = residuals.log_peaks + tails.log_peak_ratio(nu, sizes)[:, m]
-            table[:, index] = at_mean - (nu + m) / 2 * np.log1p(
-                residuals.distances / nu
-            )
+        table, nu = np.empty((len(components), len(y))), self._nu(components)
+        ratios = tails.log_peak_ratio(nu, np.arange(components.means.shape[1] + 1))
+        for index, rows in self._blocks(components, y):
+            falloff = np.log1p(rows.distances / nu) * ((nu + rows.n_seen) / 2)
+            table[:, index] = rows.log_peaks + ratios[:, rows.n_seen] - falloff
         return table.T
 
     def scales(self, components: Gaussians, y: Any) -> Array:
         """Return E[u | y, z = k], shape (n, K): near 0 for an outlier."""
-        blocks = self._blocks(components, y)
-        return np.hstack(
-            [(nu + r.n_seen) / (nu + r.distances) for _, r, nu in blocks]
-        ).T
+        blocks, nu = self._blocks(components, y), self._nu(components)
+        return np.hstack([(nu + r.n_seen) / (nu + r.distances) for _, r in blocks]).T
 
     def statistics(self, components: Gaussians, y: Any, resp: Array) -> Any:
         """Return the ``ScaledMoments`` expected under resp (n, K)."""
-        blocks = self._blocks(components, y)
-        return add_up(self._statistics(r, resp[i].T, nu) for i, r, nu in blocks)
+        blocks, nu = self._blocks(components, y), self._nu(components)
+        return add_up(self._statistics(rows, resp[i].T, nu) for i, rows in blocks)
 
-    def _statistics(
-        self, residuals: Residuals, resp: Array, nu: Array
-    ) -> ScaledMoments:
-        d, m, distances = (
-            residuals.values.shape[1],
-            residuals.n_seen,
-            residuals.distances,
-        )
-        by_size = resp @ (m[:, None] == np.arange(d + 1))
+    def _statistics(self, rows: Any, resp: Array, nu: Array) -> ScaledMoments:
+        d, m, spread = rows.gaussians.means.shape[1], rows.n_seen, nu + rows.distances
+        by_size = resp @ (m[:, None] == np.arange(d + 1.0))
         # Neither of these goes through u, which rounds to 1 when ν is large.
-        log_u = np.log1p(m / nu) - np.log1p(distances / nu)
-        unevenness = np.vecdot(resp, (m - distances) / (nu + distances) - log_u)
+        excess, log_u = (m - rows.distances) / spread, np.log1p(rows.distances / nu)
+        log_u = np.log1p(m / nu) - log_u
         power = m / 2 if self._estimates() else d / 2 - 1
         constant = np.vecdot(resp, power * log_u).sum()
-        moments = residuals.moments(resp, (nu + m) / (nu + distances))
-        return ScaledMoments(resp.sum(axis=1), moments, by_size, unevenness, constant)
+        moments = rows.moments(resp, (nu + m) / spread)
+        unevenness = np.vecdot(resp, excess - log_u)
+        return ScaledMoments(
+            by_size.sum(axis=1), moments, by_size, unevenness, constant
+        )
 
     def maximise(
         self, statistics: Any, components: Gaussians, fixed: Fixed = ()

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from emlib.core.evaluation import evaluate, vector
+from emlib.core.evaluation import evaluate, prepare, vector
 from emlib.core.extras import HasUnits, HasVector, has, need
 from emlib.core.plain import Plain
 from emlib.core.precision import LAST_DIGITS
@@ -41,7 +41,7 @@ class SQUAREM:
     def __call__(
         self, model: Model[P, S], data: Any, start: P
     ) -> Iterator[Iterate[P, S]]:
-        flat = need(model, HasVector, "SQUAREM")
+        flat, data = need(model, HasVector, "SQUAREM"), prepare(model, data)
         now = evaluate(model, start, data, 1)
         limit = 1.0  # on α: it grows while long jumps succeed
         before: tuple[P, ...] = ()  # where the EM step to now began

@@ -23,7 +23,7 @@ from emlib.core.protocols import Array
 from emlib.data.sequences import firsts
 
 MOST_STATES = 40  # with more, products of matrices cost more than chunks save
-JOINS_A_STEP = 250  # entries that can be joined in the time of one step of Python
+JOINS_A_STEP = 600  # entries that can be joined in the time of one step of Python
 MOST_JOINS = 512  # chunks in one system: over more, its solution would underflow
 
 
@@ -32,7 +32,7 @@ def in_chunks(
 ) -> tuple[Array, Array, Array]:
     """Do ``recursions.forward_backward`` for S runs; ℓ is NaN where it gives up."""
     n, S, K = log_density.shape
-    L = n if K > MOST_STATES else min(n, math.isqrt(n * S * K // JOINS_A_STEP) + 1)
+    L = n if K > MOST_STATES else min(n, math.isqrt(n * S * K * K // JOINS_A_STEP) + 1)
     C = math.ceil(n / L)
     # Fresh memory costs as much as the arithmetic, so two blocks serve throughout. The
     # table holds the densities, then the filter, then the posterior.

@@ -139,6 +139,9 @@ class HMM(LatentComponents):
         """Return the steps of all the sequences, end to end, with their lengths."""
         return read_sequences(data, self._family)
 
+    def _prepare(self, data: Any) -> Table:
+        return prepared(self.read(data))
+
     def _read_one(self, sequence: Any) -> Table:
         """Read data that are meant as one sequence, so that nested lists are rows."""
         return self.read(self._family.read(sequence) if is_grid(sequence) else sequence)
@@ -203,7 +206,7 @@ class HMM(LatentComponents):
 
     def e_step(self, params: HMMParams, data: Any) -> tuple[HMMStatistics, float]:
         """Return the expected statistics and ℓ, summed over the sequences."""
-        table = prepared(self.read(data))
+        table = self._prepare(data)
         posterior, log_likelihood = self.expect(params, table)
         return self.collect(params, table, posterior), float(log_likelihood)
 

@@ -24,6 +24,7 @@ from emlib.core.protocols import Array, Rng, altered, unchecked
 from emlib.data import Table
 from emlib.data.blocks import (
     BLOCK_ENTRIES,
+    LEAST_BLOCK,
     block_size,
     is_prepared,
     prepared,
@@ -148,6 +149,11 @@ class Mixture(LatentComponents):
             cast(Table, data) if is_prepared(data) else read_lazily(data, self._family)
         )
 
+    def _prepare(self, data: Any) -> Table:
+        table = self.read(data)
+        small = len(table) <= LEAST_BLOCK and not is_dask(table.rows)
+        return prepared(table) if small else table
+
     def split(self, data: Any, n_blocks: int) -> list[Any]:
         """Cut the rows into at most n_blocks consecutive blocks."""
         table = self._in_memory(data)
@@ -191,7 +197,7 @@ class Mixture(LatentComponents):
     def expect(self, params: MixtureParams, data: Any) -> tuple[Posterior, Any]:
         """Return the responsibilities (n, K), alone in a tuple, and ℓ."""
         table, joint = self._in_memory(data), self.log_joint(params, data)
-        if table.weights is not None and not table.weights.all():
+        if table.weights is not None and np.count_nonzero(table.weights) < len(table):
             joint[table.weights == 0] = 0  # a row that never occurs may be impossible
         resp, log_density = normalise(joint, overwrite=self._family.can_collapse)
         if not self._family.can_collapse:
@@ -230,7 +236,7 @@ class Mixture(LatentComponents):
     ) -> MixtureParams:
         """Return the parameters that maximise Q plus the log prior."""
         counts, labelled = statistics.counts + (self.concentration - 1), params.labelled
-        if not counts.any():
+        if not np.count_nonzero(counts):
             raise ValueError("every row has weight zero")
         if labelled is not None:
             labelled = np.minimum(
@@ -446,8 +452,8 @@ def _keep_alive(resp: Array, joint: Array, log_density: Array, weights: Array) -
     A component's M-step depends only on the ratios in its column. So it moves as it
     would in exact arithmetic, and its weight can grow again.
     """
-    least = FAINT * weights.max()
-    for *run, k in np.argwhere(np.less((resp.T @ weights).T, least)):
+    dying = FAINT * weights.max() > (resp.T @ weights).T
+    for *run, k in zip(*dying.nonzero()):
         logs = np.where(weights > 0, joint[:, *run, k] - log_density[:, *run], -np.inf)
         if np.isfinite(top := logs.max()):
             resp[:, *run, k] = FAINT * np.exp(logs - top)

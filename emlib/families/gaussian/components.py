@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from emlib.core.probability import frozen
-from emlib.core.protocols import Array
+from emlib.core.protocols import Array, read_only, unchecked
 from emlib.families.gaussian import charts
 from emlib.families.gaussian.covariance import diagonals
 from emlib.families.gaussian.structures import STRUCTURES, Structure, structure_named
@@ -96,12 +96,11 @@ class Gaussians:
 
     @classmethod
     def from_stacks(cls, means: Array, stack: Array, factors: Array, name: str) -> Self:
-        """Do ``from_factor`` for a ``stack`` and its ``factors``."""
+        """Build from a ``stack`` and its ``factors``, which become read-only."""
         stored = STRUCTURES[name].stored
-        self = cls.from_factor(means, stored(stack), name, stored(factors))
-        if self.factor.ndim == self.covariances.ndim == stack.ndim:  # stored as stacks
-            vars(self).update(stack=self.covariances, factors=self.factor)
-        return self
+        arrays = {"covariances": stored(stack), "factor": stored(factors)}
+        arrays |= {"means": means, "stack": stack, "factors": factors}
+        return unchecked(cls, covariance_type=name, **arrays)
 
     def __len__(self) -> int:
         return len(self.means)
@@ -137,7 +136,7 @@ class Gaussians:
     @cached_property
     def precisions(self) -> Array:
         """The inverse of each covariance, shaped like ``stack``."""
-        return frozen(self.structure.square(self.factors))
+        return read_only(self.structure.square(self.factors))
 
     @property
     def variances(self) -> Array:
@@ -155,4 +154,4 @@ class Gaussians:
     def log_peaks(self) -> Array:
         """Each component's log-density (K,) at its own mean."""
         log_root = np.log(diagonals(self.factors)).sum(axis=1)
-        return frozen(log_root - 0.5 * self.means.shape[1] * LOG_2PI)
+        return read_only(log_root - 0.5 * self.means.shape[1] * LOG_2PI)

@@ -61,8 +61,8 @@ def root_of(matrices: Array, floor: Array | float = 0.0) -> Array:
 
 def well_above(factors: Array, floor: Array) -> Array:
     """Say quickly which matrices (...,) surely obey a floor: tr(Σ⁻¹ floor) < 1."""
-    with np.errstate(over="ignore", invalid="ignore"):  # far below it is also a no
-        return np.asarray(np.vecdot(np.vecdot(factors, factors), floor) < 1)
+    # Unlike the others, einsum is silent on overflow, which is also a no.
+    return np.asarray(np.einsum("...ij,...ij,i->...", factors, factors, floor) < 1)
 
 
 def nearness_to_floor(factors: Array, floor: Array) -> Array:
@@ -88,7 +88,7 @@ def raise_to(matrices: Array, floor: Array) -> Solution:
         added = floor + JITTER * np.linalg.diagonal(matrices)
         low = ~well_above(factors, 2 * added)
         factors[~low] = factor_of(matrices[~low])
-    if low.any():
+    if np.count_nonzero(low):
         root, whiten, nu = against_floor(matrices[low], floor)
         matrices = matrices.copy()
         matrices[low], factors[low] = along(root, whiten, np.maximum(nu, 1 - nu))

@@ -1,5 +1,6 @@
 """The Gaussian family: its densities, its M-step and its prior."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -7,9 +8,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from emlib.core.additive import add_up
 from emlib.core.errors import CollapseError
 from emlib.core.precision import EMPTY, INNER_STEPS, LAST_DIGITS, TINY
-from emlib.core.probability import proportions_of
 from emlib.core.protocols import Array, Fixed, Rng, altered
 from emlib.data.scales import Cells
 from emlib.data.summary import TableSummary
@@ -21,7 +22,12 @@ from emlib.families.gaussian.moments import Moments
 from emlib.families.gaussian.names import named
 from emlib.families.gaussian.residuals import as_rows, residuals_of
 from emlib.families.gaussian.rounded import RoundedGaussian
-from emlib.families.gaussian.structures import ADVICE, Structure, structure_named
+from emlib.families.gaussian.structures import (
+    ADVICE,
+    STRUCTURES,
+    Structure,
+    structure_named,
+)
 
 
 class NormalInverseWishart:
@@ -128,7 +134,7 @@ class Gaussian(BaseFamily):
     @property
     def structure(self) -> Structure:
         """The constraint on the covariances."""
-        return structure_named(self.covariance_type)
+        return STRUCTURES[self.covariance_type]
 
     def _floor(self, d: int) -> Array | None:
         if self.floor is None:
@@ -144,16 +150,21 @@ class Gaussian(BaseFamily):
             )
         return as_rows(y, components)
 
+    def _blocks(self, components: Gaussians, y: Any) -> Iterator[tuple[slice, Any]]:
+        return kernel.blocks(components, self._rows(components, y))
+
     def _by_run(self, counts: Array) -> Array:
         return counts.reshape(-1, self.components_per_run or len(counts))
 
     def log_density(self, components: Gaussians, y: Any) -> Array:
         """Return the log-densities (n, K) of the values that rows y (n, d) have."""
-        return kernel.log_density(components, self._rows(components, y)).T
+        parts = [part.log_density() for _, part in self._blocks(components, y)]
+        return (np.hstack(parts) if parts[1:] else parts[0]).T
 
     def statistics(self, components: Gaussians, y: Any, resp: Array) -> Moments:
         """Return the expected moments of rows y (n, d) under resp (n, K)."""
-        return kernel.expected_moments(components, self._rows(components, y), resp.T)
+        parts = self._blocks(components, y)
+        return add_up(part.moments(resp[i].T) for i, part in parts)
 
     def impute(self, components: Gaussians, y: Any, resp: Array) -> Array:
         """Copy y (n, d), with each NaN at its conditional mean under resp (n, K)."""
@@ -206,17 +217,16 @@ class Gaussian(BaseFamily):
         if self.prior:
             imaginary, extra = self.prior.as_data(old)
             moments, counts = moments + imaginary, counts + extra
-        empty = counts <= EMPTY * counts.sum()
+        means, scatter = moments.means, moments.scatter
+        if some_empty := np.count_nonzero(empty := counts <= EMPTY * counts.sum()):
+            means = np.where(empty[:, None], old.means, means)
+            counts = np.maximum(counts, TINY)
         if "means" in fixed:
             means, scatter = old.means, moments.scatter_about(old.means)
-        else:
-            means = np.where(empty[:, None], old.means, moments.means)
-            scatter = moments.scatter
         if "covariances" in fixed:
             return self._build(means, old.stack, old.factors)
-        counts = np.maximum(counts, TINY)
         stack = self._with_ridge((scatter.T / counts).T)
-        if empty.any():
+        if some_empty:
             stack[empty] = old.stack[empty]
         return self._fit(means, stack, counts, (old.stack, old.factors))
 
@@ -232,9 +242,8 @@ class Gaussian(BaseFamily):
         self, means: Array, stack: Array, counts: Array, old: Solution | None = None
     ) -> Gaussians:
         """Return Gaussians with the structure and the floor, given free covariances."""
-        shares = proportions_of(self._by_run(counts))
-        floor = self._floor(means.shape[1])
-        stack, factors = self.structure.fit(stack, shares, floor, old, self.inner_steps)
+        by_run, floor = self._by_run(counts), self._floor(means.shape[1])
+        stack, factors = self.structure.fit(stack, by_run, floor, old, self.inner_steps)
         if floor is None and not self.ridge:
             left = diagonals(factors) ** -2.0  # of each column, given those before it
             squares = means**2

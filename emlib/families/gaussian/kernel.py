@@ -6,6 +6,7 @@ missing values: then, and for wide matrices, the rows are measured from each mea
 """
 
 from collections.abc import Iterator
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -20,118 +21,138 @@ from emlib.families.gaussian.covariance import (
     outer,
     positions,
     times,
-    triangle,
 )
 from emlib.families.gaussian.moments import Moments
-from emlib.families.gaussian.residuals import residuals_of
+from emlib.families.gaussian.residuals import Residuals, residuals_of
 
 WIDE = 32  # columns, beyond which the d² / 2 features cost more than they save
 
 
-def log_density(g: Gaussians, y: Array) -> Array:
-    """Return the log-densities (K, n) of the values that rows y (n, d) have."""
-    parts = [_log_density(g, rows) for _, rows in _pieces(y, g.stack.ndim == 2)]
-    return np.hstack(parts) if parts[1:] else parts[0]
-
-
-def expected_moments(g: Gaussians, y: Array, resp: Array) -> Moments:
-    """Return the moments of rows y (n, d) under resp (K, n); g fills missing values."""
-    parts = _pieces(y, g.stack.ndim == 2)
-    return add_up(_expected_moments(g, rows, resp[:, i]) for i, rows in parts)
+def blocks(g: Gaussians, y: Array) -> Iterator[tuple[slice, "Expanded | Residuals"]]:
+    """Yield the place of each piece of rows y (n, d), and the piece under g."""
+    if not derived(y, _is_complete):
+        yield from residuals_of(g, y)
+        return
+    for index, rows, features in _pieces(y, g.stack.ndim == 2):
+        yield index, derived(rows, Expanded, features, g)
 
 
 def plain_moments(y: Array, resp: Array, diagonal: bool) -> Moments:
-    """Do ``expected_moments`` with no parameters: a missing value is the mean."""
-    parts = _pieces(y, diagonal)
-    return add_up(_moments(rows, resp[:, i], diagonal) for i, rows in parts)
+    """Return the moments of y (n, d) under resp (K, n); a missing value is the mean."""
+    return add_up(part.moments(resp[:, i]) for i, _, part in _pieces(y, diagonal))
 
 
-def _pieces(y: Array, diagonal: bool) -> Iterator[tuple[slice, Array]]:
+def _is_complete(y: Array) -> bool:
+    return bool(np.isfinite(y).all())
+
+
+def _pieces(y: Array, diagonal: bool) -> Iterator[tuple[slice, Array, "Features"]]:
     """Cut rows (n, d) into pieces whose features take a few megabytes."""
     d = y.shape[1]
-    return pieces(y, 2 * d if diagonal or d > WIDE else d * (d + 3) // 2)
+    for index, rows in pieces(y, 2 * d if diagonal or d > WIDE else d * (d + 3) // 2):
+        yield index, rows, derived(rows, Features, diagonal)
 
 
-def _features(y: Array, diagonal: bool) -> tuple[Array, Array] | None:
-    """Return a centre (d,) and the features (F, n) about it, if they can serve."""
-    (n, d), few = y.shape, np.sort(y[:: len(y) // 8 + 1], axis=0)
-    if d > WIDE and not diagonal:
-        return None
-    centre = few[len(few) // 2].astype(float)  # a median, which wild rows do not move
-    phi = np.empty((1 + d + (d if diagonal else d * (d + 1) // 2), n))
-    phi[0], x, at = 1, phi[1 : d + 1], d + 1
-    with np.errstate(invalid="ignore", over="ignore"):
-        np.subtract(y.T, centre[:, None], out=x)
-        if not np.isfinite(np.vdot(x, x)):
-            return None
-    if diagonal:
-        np.multiply(x, x, out=phi[at:])
-    for j in range(0 if diagonal else d):
-        np.multiply(x[j], x[j:], out=phi[at : at + d - j])
-        at += d - j
-    return centre, phi
+class Features:
+    """The features ``phi`` (F, n) of rows y about a centre (d,), if they can serve."""
+
+    def __init__(self, y: Array, diagonal: bool) -> None:
+        (n, d), few = y.shape, np.sort(y[:: len(y) // 8 + 1], axis=0)
+        self.y, self.diagonal, self.phi = y, diagonal, None
+        self.centre = few[len(few) // 2].astype(float)  # wild rows do not move a median
+        if d > WIDE and not diagonal:
+            return
+        phi = np.empty((1 + d + (d if diagonal else d * (d + 1) // 2), n))
+        phi[0], x, at = 1, phi[1 : d + 1], d + 1
+        with np.errstate(invalid="ignore", over="ignore"):
+            np.subtract(y.T, self.centre[:, None], out=x)
+            if not np.isfinite(np.vdot(x, x)):
+                return
+        if diagonal:
+            np.multiply(x, x, out=phi[at:])
+        for j in range(0 if diagonal else d):
+            np.multiply(x[j], x[j:], out=phi[at : at + d - j])
+            at += d - j
+        self.phi = phi
+
+    def moments(self, resp: Array, risky: Array | bool = False) -> Moments:
+        """Return the moments under resp (K, n); exactly for ``risky`` components."""
+        if self.phi is None:
+            return _centred_moments(self.y, resp, self.diagonal)
+        sums, d = resp @ self.phi.T, len(self.centre)
+        counts, squares = sums[:, 0], sums[:, d + 1 :]
+        squares = squares if self.diagonal else squares.take(positions(d), axis=1)
+        shift = sums[:, 1 : d + 1] / np.maximum(sums[:, :1], TINY)
+        means = self.centre + shift
+        scatter = squares - times(counts, outer(shift, self.diagonal))
+        # A new covariance can be much tighter than the old one that passed the test.
+        lost = (diagonals(squares) > CANCELLATION * diagonals(scatter)).T | risky
+        if np.count_nonzero(lost):
+            lost = lost.any(axis=0)
+            exact = _centred_moments(self.y, resp[lost], self.diagonal)
+            means[lost], scatter[lost] = exact.means, exact.scatter
+        return Moments(counts, means, scatter)
 
 
-def _cancelling(y: Array, g: Gaussians, centre: Array) -> Array:
-    """Say which components (K,) are too thin, so far from the centre, for features."""
-    reach, precisions = abs(g.means - centre) + np.sqrt(g.variances), abs(g.precisions)
-    return np.vecdot(_apply(precisions, reach), reach) > CANCELLATION
+@cache
+def _halves(d: int) -> tuple[Array, Array]:
+    """Return the places of a flat matrix's triangle, and their parts in -xᵀ P x / 2."""
+    i, j = np.triu_indices(d)
+    return i * d + j, np.where(i == j, -0.5, -1)
 
 
-def _apply(stack: Array, vectors: Array) -> Array:
-    """Multiply each of some vectors (K, d) by its own entry of a stack."""
-    return stack * vectors if stack.ndim == 2 else np.vecdot(stack, vectors[:, None])
+class Expanded:
+    """Complete rows under K Gaussians. It answers as ``Residuals`` does, but sooner."""
 
+    def __init__(self, y: Array, features: Features, g: Gaussians) -> None:
+        self.features, self.gaussians = features, g
+        self.log_peaks, self._means = g.log_peaks[:, None], g.means - features.centre
+        # Some components are too thin, so far from the centre, for the features.
+        squares = self._means**2 + g.variances
+        self._risky = np.vecdot(squares, diagonals(g.precisions)) > CANCELLATION
 
-def _log_density(g: Gaussians, y: Array) -> Array:
-    def from_residuals(g: Gaussians) -> Array:
-        return np.hstack([part.log_density() for _, part in residuals_of(g, y)])
+    def _exact(self, g: Gaussians) -> Array:
+        parts = residuals_of(g, self.features.y)
+        return np.hstack([part.log_density() for _, part in parts])
 
-    if (features := derived(y, _features, g.stack.ndim == 2)) is None:
-        return from_residuals(g)
-    centre, phi = features
-    means, quadratic = g.means - centre, g.precisions
-    linear = _apply(g.precisions, means)
-    if quadratic.ndim == 3:
-        i, j = triangle(len(centre))
-        quadratic = quadratic[:, i, j] * (2 - (i == j))
-    constant = g.log_peaks - 0.5 * np.vecdot(linear, means)
-    table = np.concatenate([constant[:, None], linear, -0.5 * quadratic], axis=1) @ phi
-    if (risky := derived(y, _cancelling, g, centre)).any():
-        table[risky] = from_residuals(g[risky])
-    return table
+    def log_density(self) -> Array:
+        """Return the log-densities (K, n)."""
+        g, means, (K, d) = self.gaussians, self._means, self._means.shape
+        if (phi := self.features.phi) is None:
+            return self._exact(g)
+        if self.features.diagonal:
+            linear, quadratic = g.precisions * means, -0.5 * g.precisions
+        else:
+            linear, (places, parts) = (
+                np.vecdot(g.precisions, means[:, None]),
+                _halves(d),
+            )
+            quadratic = g.precisions.reshape(K, -1).take(places, axis=1) * parts
+        constant = g.log_peaks - 0.5 * np.vecdot(linear, means)
+        table = np.concatenate([constant[:, None], linear, quadratic], axis=1) @ phi
+        if np.count_nonzero(self._risky):
+            table[self._risky] = self._exact(g[self._risky])
+        return table
 
+    @property
+    def n_seen(self) -> Array:
+        """The number (n,) of values in each row."""
+        return np.full(*self.features.y.shape)
 
-def _expected_moments(g: Gaussians, y: Array, resp: Array) -> Moments:
-    diagonal = g.stack.ndim == 2
-    if features := derived(y, _features, diagonal):
-        return _moments(y, resp, diagonal, derived(y, _cancelling, g, features[0]))
-    if not np.isfinite(y).all():
-        return add_up(part.moments(resp[:, i]) for i, part in residuals_of(g, y))
-    return _moments(y, resp, diagonal)
+    @cached_property
+    def distances(self) -> Array:
+        """Squared Mahalanobis distances (K, n)."""
+        return (2 * (self.log_peaks - self.log_density())).clip(0, np.inf)
 
-
-def _moments(
-    y: Array, resp: Array, diagonal: bool, risky: Array | bool = False
-) -> Moments:
-    if (features := derived(y, _features, diagonal)) is None:
-        return _centred_moments(np.asarray(y), resp, diagonal)
-    (centre, phi), d = features, y.shape[1]
-    sums = resp @ phi.T
-    squares = sums[:, d + 1 :] if diagonal else sums[:, d + 1 + positions(d)]
-    counts = sums[:, 0]
-    shift = sums[:, 1 : d + 1] / np.maximum(counts, TINY)[:, None]
-    means, scatter = centre + shift, squares - times(counts, outer(shift, diagonal))
-    # A new covariance can be much tighter than the old one that passed the test.
-    lost = (diagonals(squares) > CANCELLATION * diagonals(scatter)).any(axis=1) | risky
-    if lost.any():
-        exact = _centred_moments(np.asarray(y), resp[lost], diagonal)
-        means[lost], scatter[lost] = exact.means, exact.scatter
-    return Moments(counts, means, scatter)
+    def moments(self, resp: Array, scales: Array | None = None) -> Moments:
+        """Return the moments under resp (K, n), each row times any scale (K, n)."""
+        return self.features.moments(
+            resp if scales is None else resp * scales, self._risky
+        )
 
 
 def _centred_moments(y: Array, resp: Array, diagonal: bool) -> Moments:
-    """Do ``_moments`` for one component at a time, on the rows that count in it."""
+    """Return the moments of one component at a time, from the rows that count in it."""
     K, d, missing = len(resp), y.shape[1], np.isnan(y)
     first = np.nan_to_num(y[missing.argmin(axis=0), range(d)])  # in each column
     means, scatter = np.empty((K, d)), np.empty((K, d) if diagonal else (K, d, d))

@@ -16,7 +16,10 @@ class Group(NamedTuple):
 
     rows: Array  # (r,)
     pattern: Array  # (r,), from 0 to p - 1
+    firsts: Array  # (p,): where each pattern begins among those rows
     hidden: Array  # (m, p): the columns that each pattern lacks
+    entries: Array  # (m, r): the place of each missing value in the flat block (d, b)
+    pairs: Array  # (m, m, p): that of each two hidden columns in a flat matrix (d, d)
 
 
 class Conditional(NamedTuple):
@@ -41,31 +44,32 @@ def groups(missing: Array) -> Iterator[Group]:
         start, end = end, end + sizes[m]
         rows, new = order[start:end], first[start:end]
         hidden = np.nonzero(missing.T[rows[new]])[1].reshape(-1, m).T
-        yield Group(rows, new.cumsum() - 1, np.ascontiguousarray(hidden))
+        hidden, pattern, (d, b) = hidden.copy(), new.cumsum() - 1, missing.shape
+        places = hidden[:, pattern] * b + rows, hidden[:, None] * d + hidden
+        yield Group(rows, pattern, np.flatnonzero(new), hidden, *places)
 
 
 def conditionals(
-    factors: Array, variances: Array, values: Array, missing: Array
-) -> Iterator[tuple[Group, Conditional]]:
+    factors: Array, variances: Array, values: Array, groups: list[Group]
+) -> Iterator[Conditional]:
     """Condition each group of the residuals (K, d, b), which are 0 where missing."""
     precisions = factors @ factors.mT
     inflation = (precisions.diagonal(axis1=1, axis2=2) * variances).max()
     white = factors.mT @ values
     pull = factors @ white if inflation < CANCELLATION else None
-    for group in groups(missing):
+    for group in groups:
         if pull is None:
-            yield group, _by_least_squares(factors, white, group)
+            yield _by_least_squares(factors, white, group)
         else:
-            yield group, _by_precisions(precisions, pull, group)
+            yield _by_precisions(precisions, pull, group)
 
 
 def _by_precisions(precisions: Array, pull: Array, group: Group) -> Conditional:
     """The conditional precision is the hidden block of Σ⁻¹; ``pull`` is Σ⁻¹ values."""
-    (K, d, b), (rows, pattern, hidden) = pull.shape, group
-    block = precisions.reshape(K, -1).take(hidden[:, None] * d + hidden, axis=1)
+    block = precisions.reshape(len(pull), -1).take(group.pairs, axis=1)
     covariance, log_determinant = _inverse(block)
-    own = pull.reshape(K, -1).take(hidden[:, pattern] * b + rows, axis=1)
-    shift = -np.einsum("kijr,kjr->kir", covariance.take(pattern, axis=3), own)
+    own = pull.reshape(len(pull), -1).take(group.entries, axis=1)
+    shift = -np.einsum("kijr,kjr->kir", covariance.take(group.pattern, axis=3), own)
     return Conditional(shift, covariance, log_determinant)
 
 
@@ -88,7 +92,7 @@ def _inverse(block: Array) -> tuple[Array, Array]:
 
 def _by_least_squares(factors: Array, white: Array, group: Group) -> Conditional:
     """The same from factors, which keep twice the digits; ``white`` is Uᵀ values."""
-    rows, pattern, hidden = group
+    rows, pattern, _, hidden, *_ = group
     basis, r = np.linalg.qr(factors[:, hidden.T].mT)  # (K, p, ., m)
     root = np.linalg.inv(r)
     regression = (root @ basis.mT)[:, pattern]  # (K, r, m, d)

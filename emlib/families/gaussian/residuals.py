@@ -11,7 +11,7 @@ from emlib.core.protocols import Array
 from emlib.data.blocks import Rows, derived, pieces, prepared
 from emlib.data.table import Table
 from emlib.families.gaussian.components import LOG_2PI, Gaussians
-from emlib.families.gaussian.missing import Group, conditionals
+from emlib.families.gaussian.missing import Group, conditionals, groups
 from emlib.families.gaussian.moments import Moments
 
 
@@ -36,7 +36,27 @@ def _as_columns(y: Array) -> Array:
 def residuals_of(gaussians: Gaussians, y: Array) -> Iterator[tuple[slice, "Residuals"]]:
     """Yield the place and the residuals of each piece of rows y (n, d)."""
     for index, rows in pieces(y, gaussians.means.size):
-        yield index, derived(rows, Residuals, gaussians)
+        yield index, derived(rows, _residuals, derived(rows, Block), gaussians)
+
+
+def _residuals(rows: Array, block: "Block", gaussians: Gaussians) -> "Residuals":
+    return Residuals(block, gaussians)
+
+
+class Block:
+    """Some b rows as ``columns`` (d, b), with what is ``missing`` (d, b) from them."""
+
+    def __init__(self, rows: Array) -> None:
+        self.columns = np.ascontiguousarray(rows.T, dtype=float)
+        self.missing = ~np.isfinite(self.columns)
+        self.n_missing = self.missing.sum(axis=0)
+        self.incomplete = bool(self.n_missing.any())
+        if self.incomplete and np.isinf(self.columns).any():
+            raise ValueError("the data hold infinity; only NaN marks a missing value")
+
+    @cached_property
+    def groups(self) -> list[Group]:
+        return list(groups(self.missing))
 
 
 class Residuals:
@@ -49,42 +69,34 @@ class Residuals:
         The log-density of the values that a row has, were they the mean.
     """
 
-    def __init__(self, rows: Array, gaussians: Gaussians) -> None:
+    def __init__(self, block: Block, gaussians: Gaussians) -> None:
         self.gaussians, self._diagonal = gaussians, gaussians.stack.ndim == 2
-        columns = np.ascontiguousarray(rows.T, dtype=float)
-        self.values = columns - gaussians.means[:, :, None]
+        self.values, self._block = block.columns - gaussians.means[:, :, None], block
         self.log_peaks = gaussians.log_peaks[:, None]
-        self._missing = ~np.isfinite(columns)
-        self._groups: list[tuple[Group, Array]] = []
-        if self._missing.any():
-            if np.isinf(columns).any():
-                raise ValueError(
-                    "the data hold infinity; only NaN marks a missing value"
-                )
-            self._fill(self._missing)
+        self._covariances: list[Array] = []
+        if block.incomplete:
+            self._fill(block)
 
-    def _fill(self, missing: Array) -> None:
+    def _fill(self, block: Block) -> None:
         # p(seen) = p(seen, hidden) / p(hidden | seen) for any hidden values. At their
         # conditional mean, the divisor is the maximum of the conditional density.
-        factors = self.gaussians.factors
-        np.copyto(self.values, 0, where=missing)
+        g, values = self.gaussians, self.values
+        np.copyto(values, 0, where=block.missing)
         if self._diagonal:
-            divisor = (np.log(factors) - LOG_2PI / 2) @ missing
+            divisor = (np.log(g.factors) - LOG_2PI / 2) @ block.missing
             self.log_peaks = self.log_peaks - divisor
             return
-        self.log_peaks = np.repeat(self.log_peaks, missing.shape[1], axis=1)
-        self.log_peaks += missing.sum(axis=0) * (LOG_2PI / 2)
-        variances = self.gaussians.variances
-        for group, given in conditionals(factors, variances, self.values, missing):
-            rows, pattern, hidden = group
-            self.values[:, hidden[:, pattern], rows] = given.shift
-            self.log_peaks[:, rows] -= given.log_determinant[:, pattern] / 2
-            self._groups.append((group, given.covariance))
+        self.log_peaks = self.log_peaks + block.n_missing * (LOG_2PI / 2)
+        each = conditionals(g.factors, g.variances, values, block.groups)
+        for group, given in zip(block.groups, each):
+            values.reshape(len(g), -1)[:, group.entries] = given.shift
+            self.log_peaks[:, group.rows] -= given.log_determinant[:, group.pattern] / 2
+            self._covariances.append(given.covariance)
 
-    @cached_property
+    @property
     def n_seen(self) -> Array:
         """The number (b,) of values in each row."""
-        return len(self._missing) - self._missing.sum(axis=0)
+        return len(self._block.columns) - self._block.n_missing
 
     @cached_property
     def distances(self) -> Array:
@@ -115,19 +127,18 @@ class Residuals:
         else:
             centred *= np.sqrt(weights)[:, None, :]
             scatter = centred @ centred.mT
-        if self._missing.any():
+        if self._block.incomplete:
             scatter += self.hidden_covariance(resp)
         return Moments(counts, self.gaussians.means + shift[:, :, 0], scatter)
 
     def hidden_covariance(self, resp: Array) -> Array:
         """Return the filled values' covariances, summed under resp (K, b): a stack."""
         if self._diagonal:
-            return (resp @ self._missing.T) * self.gaussians.stack
+            return (resp @ self._block.missing.T) * self.gaussians.stack
         K, d = self.gaussians.means.shape
         total, corner = np.zeros(K * d * d), d * d * np.arange(K)[:, None, None, None]
-        for (rows, pattern, hidden), covariance in self._groups:
-            starts = pattern.searchsorted(np.arange(hidden.shape[1]))
-            mass = np.add.reduceat(resp[:, rows], starts, axis=1)
-            cells = corner + (hidden[:, None] * d + hidden)
+        for covariance, group in zip(self._covariances, self._block.groups):
+            mass = np.add.reduceat(resp[:, group.rows], group.firsts, axis=1)
+            cells = corner + group.pairs
             np.add.at(total, cells.ravel(), (covariance * mass[:, None, None]).ravel())
         return total.reshape(K, d, d)

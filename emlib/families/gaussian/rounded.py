@@ -19,7 +19,7 @@ from emlib.data.blocks import derived, pieces
 from emlib.data.scales import Cells
 from emlib.families.gaussian.components import LOG_2PI, Gaussians
 from emlib.families.gaussian.moments import Moments
-from emlib.families.gaussian.residuals import Residuals
+from emlib.families.gaussian.residuals import Block, Residuals
 from emlib.families.tails import log_falloff
 from emlib.families.truncated import truncated
 
@@ -40,7 +40,8 @@ class RoundedGaussian:
     def _blocks(self, g: Gaussians, y: Any) -> Iterator[tuple[slice, "_Conditioned"]]:
         # Only a lone piece is kept for the statistics, so let the gains be large.
         for index, rows in pieces(y, g.means.size + g.stack.size // 4):
-            yield index, derived(rows, _Conditioned, g, self.cells, self.family)
+            recorded = derived(rows, _Recorded, self.cells)
+            yield index, derived(rows, _Conditioned, recorded, g, self.family)
 
     def log_density(self, components: Gaussians, y: Any) -> Array:
         """Return the log-densities (n, K) of what was recorded in rows y (n, d)."""
@@ -50,6 +51,31 @@ class RoundedGaussian:
         """Return the family's statistics, expected under resp (n, K)."""
         parts = (part.moments(resp[i].T) for i, part in self._blocks(components, y))
         return self.family.as_statistics(resp.sum(axis=0), add_up(parts))
+
+
+class _Recorded:
+    """Rows (n, d): their ``exact`` columns, and in turn the m others, their ``own``."""
+
+    def __init__(self, y: Array, cells: dict[int, Cells]) -> None:
+        self.y = y = y.reshape(len(y), -1)
+        incomplete = np.setdiff1d(np.flatnonzero(np.isnan(y).any(axis=0)), list(cells))
+        self.own = np.r_[incomplete, sorted(cells)]
+        self.exact = Block(np.where(np.isin(range(y.shape[1]), self.own), np.nan, y))
+        self._cells = {j: column.around(y[:, j]) for j, column in cells.items()}
+
+    def column(
+        self, j: int, centre: Array, deviation: Array, dof: Array | None
+    ) -> tuple[Array, Array, Array]:
+        """Return log p of a column, and its standardised mean and variance: (K, n)."""
+        if j in self._cells:
+            low, high, width = self._cells[j]
+            low, high = (low - centre) / deviation, (high - centre) / deviation
+            log_p, mean, left = truncated(low, high, dof)
+            return log_p - np.log(width), mean, left
+        seen = ~np.isnan(self.y[:, j])
+        z = np.where(seen, self.y[:, j] - centre, 0) / deviation
+        log_p = log_falloff(z**2, 1, dof) - np.log(deviation) - LOG_2PI / 2
+        return seen * log_p, z, 1.0 - seen
 
 
 class _Conditioned:
@@ -66,13 +92,11 @@ class _Conditioned:
     """
 
     def __init__(
-        self, y: Array, g: Gaussians, cells: dict[int, Cells], family: Any
+        self, y: Array, recorded: _Recorded, g: Gaussians, family: Any
     ) -> None:
-        y, self.full = y.reshape(len(y), -1), g.stack.ndim == 3
-        incomplete = np.setdiff1d(np.flatnonzero(np.isnan(y).any(axis=0)), list(cells))
-        self.own = own = np.r_[incomplete, sorted(cells)]  # the m columns, in turn
-        (n, d), K, m = y.shape, len(g), len(own)
-        self.given = given = Residuals(np.where(np.isin(range(d), own), np.nan, y), g)
+        self.own = own = recorded.own
+        self.given = given = Residuals(recorded.exact, g)
+        (K, d, n), m, self.full = given.values.shape, len(own), g.stack.ndim == 3
         shared = given.hidden_covariance(np.full((K, n), 1 / n))[:, own]
         self.shared = shared[:, :, own] if self.full else shared
         self.variances, self.removed, self.moves = np.empty((3, K, m, n))
@@ -87,7 +111,7 @@ class _Conditioned:
         for i, j in enumerate(own):
             centre, variance = self._predict(i)
             deviation = np.sqrt(variance if dof is None else variance / self.u)
-            log_p, z, left = _recorded(y[:, j], cells.get(j), centre, deviation, dof)
+            log_p, z, left = recorded.column(j, centre, deviation, dof)
             self.log_p += log_p
             self.variances[:, i], self.removed[:, i] = variance, (1 - left) * variance
             self.moves[:, i] = z * deviation
@@ -131,18 +155,3 @@ class _Conditioned:
         else:
             moments.scatter[:, own] -= removed.sum(axis=2)
         return moments
-
-
-def _recorded(
-    y: Array, cells: Cells | None, centre: Array, deviation: Array, dof: Array | None
-) -> tuple[Array, Array, Array]:
-    """Return log p of a column (n,), and its standardised mean and variance: (K, n)."""
-    if cells:
-        low, high, width = cells.around(y)
-        low, high = (low - centre) / deviation, (high - centre) / deviation
-        log_p, mean, left = truncated(low, high, dof)
-        return log_p - np.log(width), mean, left
-    seen = ~np.isnan(y)
-    z = np.where(seen, y - centre, 0) / deviation
-    log_p = log_falloff(z**2, 1, dof) - np.log(deviation) - LOG_2PI / 2
-    return seen * log_p, z, 1.0 - seen

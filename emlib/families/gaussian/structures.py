@@ -9,6 +9,7 @@ import numpy as np
 
 from emlib.core.errors import CollapseError
 from emlib.core.precision import EMPTY, LAST_DIGITS, TYPED
+from emlib.core.probability import proportions_of
 from emlib.core.protocols import Array
 from emlib.families.gaussian.constrained import Problem, solve
 from emlib.families.gaussian.covariance import (
@@ -107,23 +108,23 @@ class Structure:
     def fit(
         self,
         stack: Array,
-        shares: Array,
+        counts: Array,
         floor: Array | None,
         old: Solution | None,
         steps: int,
     ) -> Solution:
         """Return the stacks of covariances that maximise Q, and of their factors.
 
-        A stack has S K entries, for S runs whose components have shares (S, K) of the
+        A stack has S K entries, for S runs whose components hold counts (S, K) of the
         rows: see ``Problem``. With no floor, a singular answer raises CollapseError.
         """
-        by_run = (*shares.shape, *stack.shape[1:])
-        if not self.partly_shared:
-            copies = shares.shape[1] if self.shared else 1
-            if self.shared:
-                stack = pooled(stack.reshape(by_run), shares[..., None])[:, 0]
-            stack, factors = self._fit_each(stack, floor)
-            return stack.repeat(copies, axis=0), factors.repeat(copies, axis=0)
+        if "E" not in self.code:
+            return self._fit_each(stack, floor)
+        shares, by_run = proportions_of(counts), (*counts.shape, *stack.shape[1:])
+        if self.shared:
+            stack = pooled(stack.reshape(by_run), shares[..., None])[:, 0]
+            (stack, factors), K = self._fit_each(stack, floor), counts.shape[1]
+            return stack.repeat(K, axis=0), factors.repeat(K, axis=0)
         if not np.isfinite(stack).all():
             raise ValueError("covariances must be finite")
         # One singular entry need not make the answer singular, so a tiny floor serves.
