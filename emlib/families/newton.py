@@ -3,7 +3,7 @@
 from functools import partial
 
 import numpy as np
-from scipy.special import betaln, digamma, xlogy, zeta
+from scipy.special import betaln, digamma, zeta
 
 from emlib.core.precision import SETTLED, TINY
 from emlib.core.protocols import Array
@@ -27,9 +27,15 @@ def step_length(hoped: Array, gain: Array, reach: Array) -> Array:
 
 
 def negative_binomial(y: Array, mean: Array, size: Array) -> Array:
-    """Return the log-probability of counts y, whose variance is mean + mean² / size."""
-    coefficient = -betaln(size, y + 1) - np.log(size + y)
-    return coefficient + xlogy(y, mean / (mean + size)) - size * np.log1p(mean / size)
+    """Return log-probabilities (K, n) of counts (n,), given sizes (K, 1).
+
+    The variance is mean + mean² / size.
+    """
+    # The distinct counts are few, and the beta function is slow.
+    counts, index = np.unique(y, return_inverse=True)
+    coefficient = (-betaln(size, counts + 1) - np.log(size + counts))[:, index]
+    successes = y * np.log(np.maximum(mean / (mean + size), TINY))
+    return coefficient + successes - size * np.log1p(mean / size)
 
 
 def size_step(

@@ -182,9 +182,8 @@ class NegativeBinomial(_TwoParameters):
     def log_density(self, components: ArrayLike, y: Any) -> Array:
         """Return the log-probability (n, K) of each row under each component."""
         mean, size = self._checked(components).T[..., None]
-        return np.nansum(
-            negative_binomial(self._columns(y)[:, None], mean, size), axis=0
-        ).T
+        each = map(negative_binomial, self._columns(y), mean, size)
+        return np.nansum(list(each), axis=0).T
 
     def statistics(self, components: Any, y: Any, resp: Array) -> WeightedRows:
         """Return the rows, with their weights resp (n, K)."""

@@ -15,7 +15,7 @@ LEADERS = 4  # maxima that are kept, in case the best collapses or fits only the
 SAME = 1e-5  # maxima that are closer than this count as one
 WORTH_A_ROUND = 10 * SAME  # the gain after which moves are tried again
 CONTENDERS = 6  # the leading models of a long selection, which get a whole search
-SEARCH_STEPS = 2  # of an iteration within an M-step: the next M-step carries it on
+SEARCH_STEPS = 1  # of an iteration within an M-step: the next M-step carries it on
 CHECK_EVERY = 50  # iterations between looks at whether a final run has collapsed
 FINAL_TOL, FINAL_TOL_IN_ALL = 1e-8, 0.01  # the second is for all the rows together
 # A search is cut down until an E-step of one start would take this many products, or

@@ -62,7 +62,7 @@ def root_of(matrices: Array, floor: Array | float = 0.0) -> Array:
 def well_above(factors: Array, floor: Array) -> Array:
     """Say quickly which matrices (...,) surely obey a floor: tr(Σ⁻¹ floor) < 1."""
     # Unlike the others, einsum is silent on overflow, which is also a no.
-    return np.asarray(np.einsum("...ij,...ij,i->...", factors, factors, floor) < 1)
+    return np.asarray(np.einsum("...ij,...ij,...i->...", factors, factors, floor) < 1)
 
 
 def nearness_to_floor(factors: Array, floor: Array) -> Array:

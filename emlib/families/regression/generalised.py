@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import expit, gammaln, log_expit, logit
+from scipy.special import expit, gammaln, logit, xlogy
 
 from emlib.core.precision import EMPTY, LEAST_LOG, SETTLED, TINY, TYPED
 from emlib.core.probability import HALF_COUNT, proportions_of
@@ -17,7 +17,7 @@ from emlib.core.protocols import Array, Fixed, Rng
 from emlib.data.blocks import derived
 from emlib.data.table import UNNAMED_RESPONSE, Table
 from emlib.families.counts import whole_counts
-from emlib.families.events import log_peak, shortfall
+from emlib.families.events import LARGE, log_peak, shortfall
 from emlib.families.newton import (
     MOST_SIZE,
     NO_INFORMATION,
@@ -76,7 +76,7 @@ class _Generalised(BaseRegression):
         """Return the log-probability (n, K) of each response, given its predictors."""
         design = self._design(components, y)
         derived(y, _checked, self)
-        eta = components.predict(design.X).T
+        eta = components.at(design.X)
         table = self._log_probability(components, eta, design)
         return self._for_all_rows(table, design, y)
 
@@ -117,13 +117,13 @@ class _Generalised(BaseRegression):
         """Take one step in each set of K lines, with the most gain foreseen."""
         if "coefficients" in fixed:
             return old, 0.0
-        eta = old.predict(design.X).T
+        eta = old.at(design.X)
         score, curvature = self._derivatives(old, eta, design)
         # A mean far from its count would ask for a boundless step.
         curvature = np.maximum(curvature, TYPED * abs(score)) + TINY
         sums = Squares.of(design.X, eta + score / curvature, weights * curvature)
         new = self._fit(sums, old)
-        change = new.predict(design.X).T - eta
+        change = new.at(design.X) - eta
         before = self._log_probability(old, eta, design)
         after = self._log_probability(old, eta + change, design)
 
@@ -149,7 +149,7 @@ class _Generalised(BaseRegression):
     def separated(self, components: Lines, y: Array, mass: Array) -> tuple[str, ...]:
         """Name each line whose coefficients have no limit, given weights (n, K)."""
         design, own = self._design(components, y), ~self._shared(components)
-        mass, eta = mass[design.seen].T, components.predict(design.X).T
+        mass, eta = mass[design.seen].T, components.at(design.X)
         curvature = self._derivatives(components, eta, design)[1]
         X, zeros = design.X[:, own], np.zeros(len(design.y))
         # The least information in any direction, in units of the predictors' spread.
@@ -202,6 +202,9 @@ class PoissonRegression(_Generalised):
     size_option = "exposure"
 
     def _log_probability(self, lines: Lines, eta: Array, design: Design) -> Array:
+        if design.y.max(initial=0) <= LARGE:
+            constant = xlogy(design.y, design.size) - gammaln(design.y + 1)
+            return design.y * eta - design.size * self._inverse_link(eta) + constant
         below = design.y * np.minimum(eta - LEAST_LOG, 0)  # what the link cuts off
         means = design.size * self._inverse_link(eta)
         return log_peak(design.y) - shortfall(design.y, means) + below
@@ -245,7 +248,7 @@ class NegativeBinomialRegression(_Generalised):
         lines, hoped = super()._step(old, design, weights, K, fixed)
         if "sizes" in fixed:
             return lines, hoped
-        means = design.size * self._inverse_link(lines.predict(design.X).T)
+        means = design.size * self._inverse_link(lines.at(design.X))
         sizes, gain = size_step(design.y, means, weights, self._extra(lines)[:, None])
         return lines.but(sizes=sizes[:, 0]), max(hoped, gain)
 
@@ -291,7 +294,9 @@ class BinomialRegression(_Generalised):
     def _log_probability(self, lines: Lines, eta: Array, design: Design) -> Array:
         y, n = design.y, design.size
         coefficient = gammaln(n + 1) - gammaln(y + 1) - gammaln(n - y + 1)
-        return coefficient + y * log_expit(eta) + (n - y) * log_expit(-eta)
+        size = abs(eta)  # in terms of which neither tail loses its digits
+        unlikely = np.where(eta > 0, n - y, y)
+        return coefficient - unlikely * size - n * np.log1p(np.exp(-size))
 
     def _derivatives(
         self, lines: Lines, eta: Array, design: Design

@@ -83,23 +83,29 @@ class Lines:
             self.names and table.rows.ndim > 1 and column_order(table.names, self.names)
         )
         X = table.rows[:, order] if order else table.rows
-        return (
-            self.above_origins(X[:, None] if X.ndim == 1 else X) + self.origins[:, -1:]
-        ).T
+        return self.at(X[:, None] if X.ndim == 1 else X).T
+
+    def at(self, X: Array) -> Array:
+        """Return each line's value (K, n) at an array of predictors (n, p)."""
+        values = self.above_origins(X)
+        values += self.origins[:, -1:]
+        return values
 
     def above_origins(self, X: Array) -> Array:
         """Return each line's height (K, n) above its origin, at predictors (n, p)."""
         if X.shape[1] != (p := len(self.spreads)):
             raise ValueError(f"the lines have {p} predictors, the data {X.shape[1]}")
-        if not self.origins[:, :-1].any():
-            return self.heights[:, None] + self.slopes @ X.T
-        centred = X.T - self.origins[:, :-1, None]
-        return self.heights[:, None] + (self.slopes[:, None] @ centred)[:, 0]
+        values = np.dot(self.slopes, X.T)
+        if (far := self.origins[:, :-1].any(axis=1)).any():
+            centred = X.T - self.origins[far, :-1, None]
+            values[far] = (self.slopes[far, None] @ centred)[:, 0]
+        values += self.heights[:, None]
+        return values
 
     def heights_above(self, points: Array) -> Array:
         """Return each line's height (K,) above its own row of points (K, p + 1)."""
         shift = points - self.origins
-        return self.heights - shift[:, -1] + np.sum(shift[:, :-1] * self.slopes, axis=1)
+        return self.heights - shift[:, -1] + np.vecdot(shift[:, :-1], self.slopes)
 
     def but(self, **changes: Any) -> Self:
         """Return a copy with some attributes replaced."""

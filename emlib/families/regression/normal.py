@@ -185,7 +185,7 @@ class _RoundedRegression(Regression):
     def _given_cells(self, lines: Lines, design: Design) -> tuple[Array, Array, Array]:
         """Return each cell's log-density, and the mean and variance in it, (K, m)."""
         low, high, width = self.cells.around(design.y)
-        centre, scale = lines.predict(design.X).T, self.covariance_roots(lines)
+        centre, scale = lines.at(design.X), self.covariance_roots(lines)
         log_p, mean, variance = truncated(
             (low - centre) / scale, (high - centre) / scale
         )

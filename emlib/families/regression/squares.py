@@ -5,10 +5,11 @@ from typing import cast
 
 import numpy as np
 
-from emlib.core.precision import EMPTY, LAST_DIGITS, ROUNDING
+from emlib.core.precision import EMPTY, LAST_DIGITS, ROUNDING, TINY, TYPED
 from emlib.core.protocols import Array
 from emlib.data.blocks import over_blocks
 from emlib.data.table import Table
+from emlib.families.gaussian.covariance import CANCELLATION, diagonals, root_of
 from emlib.families.regression.lines import Lines
 
 # How many spreads from its rows an origin may lie. The second limit is the wider, so
@@ -36,16 +37,27 @@ class Squares:
     def of(cls, X: Array, y: Array, weights: Array) -> "Squares":
         """Sum over X (n, p) and responses (n,) or (K, n), with weights (K, n)."""
         (K, n), d = weights.shape, X.shape[1] + 1
-        points, design = np.zeros((K, d)), np.zeros((K, d + 1, max(n, d + 1)))
-        if n:  # measured from a row, a constant column is exactly 0
-            heaviest = weights.argmax(axis=1)
-            points[:, :-1] = X[heaviest]
-            points[:, -1] = y[heaviest] if y.ndim == 1 else 0
-        design[:, 0, :n] = 1
-        design[:, 1:-1, :n] = X.T - points[:, :-1, None]
-        design[:, -1, :n] = y - points[:, -1:]
-        design[..., :n] *= np.sqrt(weights)[:, None]
-        return cls(points, root(design.mT))
+        if not d < min(K, n):  # only for many lines do the products repay their making
+            return cls(*_by_qr(X, y, weights))
+        points = np.tile(np.append(X[n // 2], y[n // 2] if y.ndim == 1 else 0), (K, 1))
+        design, heights = np.ones((d, n)), y - points[0, -1]
+        design[1:] = X.T - points[0, :-1, None]
+        products = (design[:, None] * design).reshape(-1, n)
+        gram, weighted = np.zeros((K, d + 1, d + 1)), weights * heights
+        gram[:, :d, :d] = (weights @ products.T).reshape(K, d, d)
+        gram[:, d, :d], gram[:, d, d] = (
+            weighted @ design.T,
+            np.vecdot(weighted, heights),
+        )
+        try:
+            roots = root_of(gram, TINY).mT
+        except np.linalg.LinAlgError:
+            roots = np.zeros_like(gram)
+        least = diagonals(gram) / CANCELLATION + EMPTY**2
+        if (lost := ~(diagonals(roots) ** 2 > least).all(axis=1)).any():
+            own = y if y.ndim == 1 else y[lost]
+            points[lost], roots[lost] = _by_qr(X, own, weights[lost])
+        return cls(points, roots)
 
     @property
     def counts(self) -> Array:
@@ -54,9 +66,9 @@ class Squares:
 
     def residuals(self, lines: Lines) -> Array:
         """Return vectors (K, p + 2) as long as each line's weighted residuals."""
-        heights, minus = lines.heights_above(self.points), -np.ones(len(lines))
-        line = np.column_stack([heights, lines.slopes, minus])
-        return -(self.roots @ line[:, :, None])[:, :, 0]
+        fitted = np.vecdot(self.roots[:, :, 1:-1], lines.slopes[:, None])
+        fitted[:, 0] += self.roots[:, 0, 0] * lines.heights_above(self.points)
+        return self.roots[:, :, -1] - fitted
 
     def roots_about(self, points: Array) -> Array:
         """Return the roots of the same sums, measured from other points."""
@@ -74,6 +86,21 @@ class Squares:
         return Squares(self.points, self.roots * np.sqrt(factor))
 
 
+def _by_qr(X: Array, y: Array, weights: Array) -> tuple[Array, Array]:
+    """Return the fields of ``Squares.of``, with no squares formed that could cancel."""
+    (K, n), d = weights.shape, X.shape[1] + 1
+    points, design = np.zeros((K, d)), np.zeros((K, d + 1, max(n, d + 1)))
+    if n:  # measured from a row, a constant column is exactly 0
+        heaviest = weights.argmax(axis=1)
+        points[:, :-1] = X[heaviest]
+        points[:, -1] = y[heaviest] if y.ndim == 1 else 0
+    design[:, 0, :n] = 1
+    design[:, 1:-1, :n] = X.T - points[:, :-1, None]
+    design[:, -1, :n] = y - points[:, -1:]
+    design[..., :n] *= np.sqrt(weights)[:, None]
+    return points, root(design.mT)
+
+
 def least_squares(
     sums: Squares, old: Lines, shared: Array, K: int, far: float
 ) -> Lines:
@@ -84,6 +111,7 @@ def least_squares(
     held = sums.counts > EMPTY
     matrices = sums.roots[:, :, :-1] * held[:, None, None]
     targets = sums.residuals(old) * held[:, None]
+    squares = np.sum(sums.roots**2, axis=1)
     if shared.any():
         tie = _tying(shared, K)  # from a run's free coefficients to each line's
         runs, free = len(old) // K, tie.shape[2]
@@ -93,10 +121,15 @@ def least_squares(
         )
         steps = steps @ tie.reshape(-1, free).T
     else:
-        steps = _shortest_solutions(matrices, targets)
+        pivots, steps = diagonals(matrices) ** 2, np.empty(old.origins.shape)
+        full = (pivots > TYPED**2 * squares[:, :-1]).all(axis=1)
+        steps[full] = np.linalg.solve(matrices[full, :-1], targets[full, :-1, None])[
+            ..., 0
+        ]
+        if not full.all():
+            steps[~full] = _shortest_solutions(matrices[~full], targets[~full])
     coefficients = np.column_stack([old.heights_above(sums.points), old.slopes])
-    squares = np.sum(sums.roots[:, :, 1:] ** 2, axis=1)
-    spreads = np.sqrt(squares / np.maximum(sums.counts, EMPTY)[:, None])
+    spreads = np.sqrt(squares[:, 1:] / np.maximum(sums.counts, EMPTY)[:, None])
     return _through(
         old, sums.points, coefficients + steps.reshape(len(old), -1), spreads, far
     )
