@@ -227,6 +227,13 @@ def _search_all(
         smaller = [j for j in others if sizes[j] == K - 1 and kinds[j] == kinds[job]]
         return [j.search for j in equal[:n] + smaller]
 
+    def is_past_its_best(job: Job) -> bool:
+        """Say whether the last size of its kind was behind a smaller one, and far."""
+        ranked = in_order()
+        own = [j for j in ranked if kinds[j] == kinds[job]]
+        last = [j for j in own if sizes[j] == sizes[job] - 1]
+        return bool(last) and last[0] not in own[:1] + ranked[: 2 * CONTENDERS]
+
     def record(job: Job, brief: bool = False) -> None:
         try:
             fit = job.finish(brief)
@@ -237,7 +244,10 @@ def _search_all(
     many = len(jobs) > 2 * CONTENDERS
     with progress("models", len(jobs), always=verbose) as advance:
         for job in sorted(jobs, key=lambda job: sizes[job]):
-            job.search.explore(sources(job, 2), brief=many)
+            if many and is_past_its_best(job):
+                job.search.warm_start_from(sources(job, 1), brief=True)
+            else:
+                job.search.explore(sources(job, 2), brief=many)
             record(job, brief=many and sizes[job] > 1)
             advance()
         while waiting := [j for j in in_order()[:CONTENDERS] if found[j][1]["brief"]]:

@@ -196,19 +196,22 @@ class _Widths:
         Typical is the median of the sound components (K,) by weight.
         """
         roots = cast(Array, self.roots)[..., self.continuous]
-        own = _deviations(roots, self.scales.scale[self.continuous])
-        if not (sound.any() and own.size):
-            return own
-        order = np.argsort(log(own).sum(axis=1))
+        if not (sound.any() and roots.size):
+            return _deviations(roots, self.scales.scale[self.continuous])
+        scales = (
+            roots if roots.ndim == 2 else np.linalg.qr(roots, "r").diagonal(0, 1, 2)
+        )
+        order = np.argsort(log(abs(scales)).sum(axis=1))
         weights = (self.counts * sound)[order].cumsum()
         return _deviations(roots, roots[order[weights.searchsorted(weights[-1] / 2)]])
 
     def _apart(self) -> Array:
         """Say which components (K,) hold rows that every other explains very badly."""
         table, mass = self._log_density, self.mass
-        others = (np.delete(table, k, axis=1) for k in range(mass.shape[1]))
-        best = np.array([rest.max(axis=1, initial=-1 / EMPTY) for rest in others])
-        shortfall = np.vecdot(mass.T, np.median(table.max(axis=1)) - best)
+        ranked = np.sort(np.column_stack([table, np.full(len(table), -1 / EMPTY)]))
+        second, first = ranked[:, -2], ranked[:, -1]
+        of_others = np.where(first == table.T, second, first)
+        shortfall = np.vecdot(mass.T, np.median(first) - of_others)
         return shortfall > mass.sum(axis=0) * APART**2 / 2
 
     def diagnosis(self) -> Diagnosis:
@@ -218,8 +221,10 @@ class _Widths:
             least[counts < times * self.needed] = share
         if not (flat.any() or least.any()):
             return Diagnosis()
-        collapsed = few | (flat & self._flat(self.continuous))
-        thin = self._relative(~collapsed).min(axis=1, initial=1) ** 2 < least
+        coarse = bool(self.scales.cells)
+        collapsed = few | (flat & self._flat(self.continuous) if coarse else flat)
+        relative = self._relative(sound := ~collapsed)
+        thin = relative.min(axis=1, initial=1) ** 2 < least
         if not (few | flat | thin).any():
             return Diagnosis()
         among = ~self._apart()
@@ -228,7 +233,9 @@ class _Widths:
         if self.family.responses != slice(None) and not self.scales.rounding.any():
             # Off any grid, no accident puts twice the rows needed exactly on a line.
             collapsed &= ~(flat & (counts > 2 * self.needed - 0.5))
-        gain = -log(np.minimum(self._relative(~collapsed), 1)).sum(axis=1)
+        if (collapsed == sound).any():
+            relative = self._relative(~collapsed)
+        gain = -log(np.minimum(relative, 1)).sum(axis=1)
         penalty = float(np.sum((counts * gain + MARGIN * among)[collapsed]))
         faults = (
             _too_few(k, counts[k])

@@ -118,6 +118,7 @@ class Search:
         """Run from the best fits of other models, and say whether that gained."""
         before = self._to_beat()
         if self.model.n_classes > 1 and (starts := self._warm_starts(others)):
+            starts = [(make, 1 if brief else n) for make, n in starts]
             self._round("starts", self.plan.brief() if brief else self.plan, starts)
         return self._to_beat() != before
 

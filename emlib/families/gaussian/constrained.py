@@ -42,15 +42,18 @@ def solve(code: str, problem: Problem) -> Solution:
         return variances, variances**-0.5
     if code == "VEE":
         return _multiples(problem)
-    raised, factors = raise_to(stack, floor)
-    if code == "EVV":
-        return _equal_determinants(problem, factors, raised is not stack)
     if code[2] == "V":
+        raised, factors = raise_to(stack, floor)
+        if code == "EVV":
+            return _equal_determinants(problem, factors, raised is not stack)
         axes = own_axes(factors)[0]
     else:
+        try:  # quicker than raising, if all are above the floor
+            raised, _ = stack, np.linalg.cholesky(stack - np.diag(floor))
+        except np.linalg.LinAlgError:
+            # Flat components turn slowly, to axes that are inexact.
+            raised, steps = raise_to(stack, floor)[0], min(steps, len(floor))
         axes = shared_axes(old[0]) if old else shared_axes(raised, shares[..., 0])
-        if raised is not stack:  # flat components turn slowly, to axes that are inexact
-            steps = min(steps, len(floor))
         axes = turn(axes, root_of(raised).mT, shares, code[0] == "E", steps)
     new = _on_axes(code, problem, axes)
     return _no_worse(code, problem, new, old) if old else new
