@@ -65,7 +65,6 @@ __all__ = [
 # A pickle names a class by its module. With a public one, files can move freely.
 for _package in (sys.modules[__name__], analysis, families, methods, models):
     for _name in _package.__all__:
-        if isinstance(
-            _value := getattr(_package, _name), type
-        ) and not _value.__dict__.get("_is_protocol"):
+        _value = getattr(_package, _name)
+        if isinstance(_value, type) and not vars(_value).get("_is_protocol"):
             _value.__module__ = _package.__name__.removesuffix("._public")

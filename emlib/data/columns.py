@@ -1,6 +1,6 @@
 """Turning whatever holds the user's columns into one array, with their names."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable
 from datetime import date, time, timedelta
 from numbers import Real
 from typing import Any
@@ -40,13 +40,11 @@ def to_array(data: Any, text: bool, names: Names = None) -> tuple[Array, Names]:
         if issparse(data):
             raise ValueError("sparse data are not taken: pass data.toarray()")
     array = _from_array(data)
-    if array.dtype.kind in NUMERIC or (
-        text and isinstance(data, np.ndarray) and array.dtype.kind == "U"
-    ):
+    if array.dtype.kind in NUMERIC or (text and array.dtype.kind == "U"):
         return array, names
-    columns: Any = (
-        array.reshape(len(array) if array.ndim else 1, -1).T if array.size else []
-    )
+    if not array.size:
+        return np.empty(array.shape), names
+    columns = array.reshape(len(array) if array.ndim else 1, -1).T
     return _join(list(columns), names, text).reshape(array.shape), names
 
 
@@ -71,18 +69,6 @@ def check_same_rows(*parts: Any) -> None:
                 f"{b[i]}. Put them in one order, as with y.loc[X.index], or pass "
                 "y.to_numpy() to pair the rows by position"
             )
-
-
-def column_order(names: Names, wanted: Sequence[Hashable]) -> list[int] | None:
-    """Return where the wanted columns stand, or None if there are no names."""
-    if not names:
-        return None
-    if missing := [name for name in wanted if name not in names]:
-        raise ValueError(
-            f"column {missing[0]!r} is missing: the columns are {list(names)}, but "
-            f"those of the fit were {list(wanted)}"
-        )
-    return [names.index(name) for name in wanted]
 
 
 def _from_array(data: Any) -> Array:
@@ -155,20 +141,18 @@ def as_text(values: Iterable[Any]) -> Array:
 
 
 def _numbers(name: Hashable, column: Array) -> Array:
-    if column.dtype.kind not in NUMERIC:
-        for value in column:
-            if isinstance(value, pd.Interval):
-                raise ValueError(f"column {name!r} holds intervals; make them numbers")
-            try:
-                float(value)
-            except ValueError:
-                raise ValueError(
-                    f"column {name!r} holds text, such as {str(value)!r}. Drop it, or, "
-                    "if it came from a file, check the separator, decimal mark and "
-                    "header row"
-                ) from None
-            except TypeError as error:
-                raise NotNumbersError(f"column {name!r}: {error}") from None
+    for value in column if column.dtype.kind == "O" else ():
+        if isinstance(value, pd.Interval):
+            raise ValueError(f"column {name!r} holds intervals; make them numbers")
+        try:
+            float(value)
+        except ValueError:
+            raise ValueError(
+                f"column {name!r} holds text, such as {str(value)!r}. Drop it, or, if "
+                "it came from a file, check the separator, decimal mark and header row"
+            ) from None
+        except TypeError as error:
+            raise NotNumbersError(f"column {name!r}: {error}") from None
     return column.astype(float)
 
 

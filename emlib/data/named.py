@@ -35,7 +35,7 @@ def as_frame(data: Any) -> pd.DataFrame:
     if isinstance(native, nw.DataFrame):
         return pd.DataFrame(native.to_dict(as_series=False))
     table = read(data, text=True)
-    frame = pd.DataFrame(table.rows.reshape(len(table), -1), columns=table.names)
+    frame = pd.DataFrame(table.matrix, columns=table.names)
     if table.rows.dtype.kind == "U":  # one column of text has made text of them all
         for name in frame:
             with suppress(ValueError):
@@ -54,15 +54,20 @@ def chosen(frame: pd.DataFrame, names: Sequence[Hashable]) -> pd.DataFrame:
     return frame[list(names)]
 
 
-def coded(column: Array, name: Hashable, levels: Levels) -> Array:
-    """Return each label's number (n,), or NaN. A new column joins ``levels``."""
+def levels_in(column: Array) -> Array:
+    """Return the labels that occur in a column, as text in alphabetical order."""
     text = column if column.dtype.kind == "U" else as_text(column)
-    known = levels.setdefault(name, np.unique(text[text != ""]))
-    codes = pd.Index(known).get_indexer(text)
+    return np.unique(text[text != ""])
+
+
+def coded(column: Array, name: Hashable, levels: Array) -> Array:
+    """Return each label's place (n,) among the levels, or NaN if it is missing."""
+    text = column if column.dtype.kind == "U" else as_text(column)
+    codes = pd.Index(levels).get_indexer(text)
     if (unseen := text[(codes < 0) & (text != "")]).size:
         raise ValueError(
             f"column {name!r} has the level {str(unseen[0])!r}, which is not among "
-            f"those of the fit: {known.tolist()}"
+            f"those of the fit: {levels.tolist()}"
         )
     return np.where(codes < 0, np.nan, codes)
 
@@ -72,7 +77,8 @@ def predictors_of(
 ) -> Table:
     """Return predictors (n, p), with text as indicators of its later levels.
 
-    The levels are in alphabetical order, or in that of a column of pandas categories.
+    A new column of text joins ``levels``, with its own in alphabetical order, or in
+    that of a column of pandas categories.
     """
     columns: dict[Hashable, Array] = {}
     for name in names:
@@ -81,7 +87,7 @@ def predictors_of(
         if name not in levels and (categorical or column.dtype.kind == "U"):
             levels[name] = _levels_of(frame[name])
         if name in levels:
-            codes = coded(column, name, levels)
+            codes = coded(column, name, levels[name])
             for code, level in enumerate(levels[name][1:], 1):
                 indicator = np.where(np.isnan(codes), np.nan, codes == code)
                 columns[f"{name}={level}"] = indicator
@@ -93,8 +99,7 @@ def predictors_of(
 
 def _levels_of(predictor: pd.Series) -> Array:
     """Return the levels that occur; ValueError if they are too few or too many."""
-    text = as_text(predictor.dropna().unique())
-    levels = np.unique(text[text != ""])
+    levels = levels_in(as_text(predictor.dropna().unique()))
     if isinstance(predictor.dtype, pd.CategoricalDtype):
         in_order = as_text(predictor.cat.categories)
         levels = in_order[np.isin(in_order, levels)]

@@ -22,8 +22,10 @@ def read_sequences(data: Any, family: Reads) -> Table:
     if isinstance(data, Table) and data.lengths is not None:
         return _checked(family.read(data))
     sequences = _sequences(data, family)
-    by_name = getattr(family, "by_name", False) or hasattr(family, "read_pair")
-    if by_name and len(sequences) > 1:  # as one frame, so that text is coded alike
+    if len(sequences) == 1:
+        table = _checked(family.read(sequences[0]))
+        return table.but(lengths=lengths_of(table))
+    if hasattr(family, "by_name"):  # as one frame, so that text is coded alike
         frames = [
             as_frame(_checked(s) if isinstance(s, Table) else s) for s in sequences
         ]
@@ -38,8 +40,6 @@ def read_sequences(data: Any, family: Reads) -> Table:
         try:
             parts.append(_checked(family.read(sequence)))
         except ValueError as error:
-            if len(sequences) == 1:
-                raise
             raise ValueError(f"sequence {i}: {error}") from None
     return _joined(parts)
 
@@ -90,18 +90,16 @@ def _sequences(data: Any, family: Reads) -> list[Any]:
                 "pass [np.array(sequence) for sequence in data]"
             )
         return [data] if d == 1 else list(data)  # the reading that has transitions
-    if isinstance(data, list | tuple):
-        several = _holds_sequences(data)
-    elif isinstance(data, np.ndarray | pd.Series):
+    if isinstance(data, np.ndarray | pd.Series):
         several = data.ndim == 3 or (data.ndim == 1 and _holds_sequences(data))
     else:
-        several = False
+        several = isinstance(data, list | tuple) and _holds_sequences(data)
     return list(data) if several else [data]
 
 
 def _alike(sequences: list[Any]) -> bool:
-    """Say whether there are several plain arrays, none empty, of one type and width."""
-    if len(sequences) < 2 or set(map(type, sequences)) != {np.ndarray}:
+    """Say whether all are plain arrays, none empty, of one type and width."""
+    if set(map(type, sequences)) != {np.ndarray}:
         return False
     forms = {(y.dtype, y.shape[1:]) for y in sequences}
     return len(forms) == 1 and all(y.ndim and y.size for y in sequences)
@@ -118,11 +116,9 @@ def _checked(table: Table) -> Table:
 
 
 def _joined(parts: list[Table]) -> Table:
-    if len(parts) == 1:
-        return parts[0].but(lengths=lengths_of(parts[0]))
     rows = [part.rows for part in parts]
     if len({block.shape[1:] for block in rows}) > 1:
-        rows = [block.reshape(len(block), -1) for block in rows]
+        rows = [part.matrix for part in parts]
         if len(widths := sorted({block.shape[1] for block in rows})) > 1:
             raise ValueError(f"the sequences differ in number of columns: {widths}")
     names = list(dict.fromkeys(part.names for part in parts if part.names))
@@ -133,12 +129,9 @@ def _joined(parts: list[Table]) -> Table:
         )
     if len({block.dtype.kind == "U" for block in rows}) > 1:
         rows = [as_text(block.flat).reshape(block.shape) for block in rows]
-    lengths = [[len(part)] if part.lengths is None else part.lengths for part in parts]
-    return Table(
-        np.concatenate(rows),
-        names=names[0] if len(names) == 1 else None,
-        lengths=np.concatenate(lengths),
-    )
+    lengths = np.concatenate([lengths_of(part) for part in parts])
+    shared = names[0] if len(names) == 1 else None
+    return Table(np.concatenate(rows), names=shared, lengths=lengths)
 
 
 def split_sequences(table: Table, n_blocks: int) -> list[Table]:

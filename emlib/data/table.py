@@ -1,5 +1,6 @@
 """The one reader of data."""
 
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self, cast
 
@@ -67,10 +68,8 @@ class Table:
 
     def __getitem__(self, index: Any) -> Self:
         """Select rows, which are then no longer sequences."""
-        weights, known = (
-            None if column is None else column[index]
-            for column in (self.weights, self.known)
-        )
+        weights = None if self.weights is None else self.weights[index]
+        known = None if self.known is None else self.known[index]
         rows = self.but(rows=self.rows[index], lengths=None, order=None)
         return altered(rows, weights=weights, known=known)
 
@@ -93,25 +92,28 @@ class Table:
         return np.ones(len(self)) if self.weights is None else self.weights / self.unit
 
     @property
+    def matrix(self) -> Array:
+        """The rows as (n, d), even if there is only one column."""
+        return self.rows.reshape(len(self), -1)
+
+    @property
+    def headers(self) -> Sequence[Hashable]:
+        """The name of each column, or failing that its number."""
+        return self.names or range(self.rows.shape[1] if self.rows.ndim > 1 else 1)
+
+    @property
     def columns(self) -> list[str]:
-        """The name of each column, or failing that its number, as text."""
-        d = self.rows.shape[1] if self.rows.ndim > 1 else 1
-        return [str(name) for name in self.names or range(d)]
+        """The headers as text."""
+        return [str(name) for name in self.headers]
 
     def quoted(self, j: int) -> str:
         """Return the name of column j as a message gives it."""
-        return repr(self.names[j] if self.names else int(j))
+        return repr(self.headers[j])
 
     def keeping(self, columns: Array) -> Self:
         """Return only the columns with these numbers."""
-        every = self.names or range(len(self.columns))
-        names = tuple(every[j] for j in columns)
-        return self.but(
-            rows=self.rows.reshape(len(self), -1)[:, columns],
-            names=names,
-            responses=...,
-            layout=None,
-        )
+        rows, names = self.matrix[:, columns], tuple(self.headers[j] for j in columns)
+        return self.but(rows=rows, names=names, responses=..., layout=None)
 
     def as_given(self, values: Array) -> Array:
         """Return values (n, ...), one for each row, in the order of the user's data."""
@@ -154,7 +156,7 @@ class Weighted(Table):
             raise ValueError(
                 f"the kind of weights must be one of {kinds}, not {kind!r}"
             )
-        vars(self).update(vars(_with_frame(_joined(rows, weights), lazy=True)))
+        vars(self).update(vars(_read_beside(rows, weights, lazy=True)))
         self.weights = check_row_weights(weights, len(self.rows))
         self.kind, self.unit = kind, 1.0
 
@@ -180,7 +182,7 @@ class Labelled(Table):
     known: Array
 
     def __init__(self, rows: Any, labels: Any, at_random: bool = False) -> None:
-        vars(self).update(vars(_with_frame(_joined(rows, labels))))
+        vars(self).update(vars(_read_beside(rows, labels)))
         known = to_array(labels, text=True)[0]
         if known.shape != (len(self),):
             raise ValueError(
@@ -190,11 +192,8 @@ class Labelled(Table):
             self.classes = np.unique(known[known != ""])
             known = np.where(known == "", -1, self.classes.searchsorted(known))
         known = np.where(np.isnan(known), -1, known)
-        if (
-            bad := known[
-                ~np.isfinite(known) | (known < -1) | (known != np.floor(known))
-            ]
-        ).size:
+        bad = known[np.isinf(known) | (known < -1) | (known != np.floor(known))]
+        if bad.size:
             raise ValueError(f"labels must be 0, 1, 2, ... or missing, not {bad[0]:g}")
         self.known, self.at_random = known.astype(int), at_random
 
@@ -227,8 +226,7 @@ def read_pair(predictors: Any, response: Any) -> Table:
             f"not {X.rows.shape} and {y.rows.shape}; several sequences go in a list"
         )
     names = X.names and (*X.names, *(y.names or [UNNAMED_RESPONSE]))
-    parts = [t.rows.reshape(len(t), -1) for t in (X, y)]
-    return Table(np.concatenate(parts, axis=1), names=names)
+    return Table(np.concatenate([X.matrix, y.matrix], axis=1), names=names)
 
 
 def read_lazily(data: Any, reader: Reads) -> Table:
@@ -237,46 +235,38 @@ def read_lazily(data: Any, reader: Reads) -> Table:
         data = read_pair(*data)
     if not is_dask(data.rows if isinstance(data, Table) else data):
         return cast(Table, reader.read(data))
+    if getattr(reader, "by_name", False):
+        raise ValueError(
+            "columns are chosen by name only in memory, not in a Dask array"
+        )
     table = read(data, lazy=True)
     rows: Any = table.rows
+    names = table.names  # so that the workers are not sent the whole table
     if not rows.size > 0:
         raise ValueError(f"the data are empty, or of unknown shape: {rows.shape}")
-    names = table.names
 
     def read_chunk(chunk: Array) -> Array:
         return reader.read(Table(chunk, names=names)).rows if len(chunk) else chunk
 
     rows = rows.rechunk(dict.fromkeys(range(1, rows.ndim), -1))
-    if getattr(reader, "by_name", False):
-        raise ValueError(
-            "columns are chosen by name only in memory, not in a Dask array"
-        )
-    return table.but(
-        rows=rows.map_blocks(read_chunk, meta=rows._meta),
-        responses=getattr(reader, "responses", ...),
-    )
+    rows = rows.map_blocks(read_chunk, meta=rows._meta)
+    return table.but(rows=rows, responses=getattr(reader, "responses", ...))
 
 
-def _with_frame(rows: Any, lazy: bool = False) -> Table:
-    """Read rows of any kind, and keep a frame for a model that chooses its columns."""
+def _read_beside(rows: Any, one_a_row: Any, lazy: bool = False) -> Table:
+    """Read rows of any kind, that come with a weight or a label each."""
+    pair = isinstance(rows, tuple) and len(rows) == 2 and np.shape(rows[1]) != ()
+    check_same_rows(*(rows if pair else [rows]), one_a_row)
+    if pair and np.size(one_a_row) == len(rows[1]) != 2:  # and so not two rows
+        rows = read_pair(*rows)
     frame = nw.from_native(rows, eager_only=True, pass_through=True)
     if not isinstance(frame, nw.DataFrame) or frame.is_empty():
         return read(rows, text=True, lazy=lazy)
     try:
-        return read(rows, text=True).but(frame=rows)
+        table = read(rows, text=True)
     except ValueError:  # as of dates: it is raised again if a model reads that column
-        return Table(
-            np.array(frame.rows(), object), names=(*frame.columns,), frame=rows
-        )
-
-
-def _joined(rows: Any, one_a_row: Any) -> Any:
-    """Join a regression's pair, which a list with other than two entries reveals."""
-    pair = isinstance(rows, tuple) and len(rows) == 2 and np.shape(rows[1]) != ()
-    check_same_rows(*(rows if pair else [rows]), one_a_row)
-    return (
-        read_pair(*rows) if pair and np.size(one_a_row) == len(rows[1]) != 2 else rows
-    )
+        table = Table(np.array(frame.rows(), object), names=tuple(frame.columns))
+    return table.but(frame=rows)  # for a model that chooses its columns
 
 
 def as_array(rows: Any) -> Array:
@@ -312,14 +302,6 @@ def check_row_weights(weights: ArrayLike, n: int, name: str = "weights") -> Arra
             f"{name} must be finite and not negative, but row {row} has {w[row]:g}"
         )
     return w
-
-
-def unpack(data: Any) -> tuple[Array, Array | None]:
-    """Return numeric rows, and their weights (n,) or None."""
-    table = read(data)
-    if table.known is not None:
-        raise ValueError("only a mixture takes known labels")
-    return table.rows, None if table.weights is None else table.counts
 
 
 def row_weights(data: Any) -> Array:

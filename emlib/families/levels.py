@@ -84,7 +84,7 @@ class Categoricals:
         """Return one component in which a table's levels are equally likely."""
 
         def levels_of(block: Table) -> list[Array]:
-            columns = block.rows.reshape(len(block), -1)[block.counts > 0].T
+            columns = block.matrix[block.counts > 0].T
             return [np.unique(column[~is_missing(column)]) for column in columns]
 
         by_item = zip(*over_blocks(table, levels_of))

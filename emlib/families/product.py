@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from operator import add
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -15,12 +15,12 @@ from emlib.core.extras import need
 from emlib.core.protocols import Array, Family, Fixed, Rng, altered, check_instance
 from emlib.data.blocks import derived, prepared
 from emlib.data.named import (
-    Levels,
     as_frame,
     as_names,
     check_finite,
     chosen,
     coded,
+    levels_in,
     predictors_of,
     was_read,
     with_rows,
@@ -56,20 +56,17 @@ def concatenate(runs: Sequence[Any]) -> Any:
     return join(runs)
 
 
+@dataclass(frozen=True, eq=False)
 class _Statistics:
     """Those of each part. They add and scale part by part."""
 
-    def __init__(self, parts: Iterable[Any]) -> None:
-        self.parts = list(parts)
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self.parts)
+    parts: list[Any]
 
     def __add__(self, other: "_Statistics") -> "_Statistics":
-        return _Statistics(map(add_up, zip(self, other)))
+        return _Statistics([add_up(both) for both in zip(self.parts, other.parts)])
 
     def __mul__(self, factor: float) -> "_Statistics":
-        return _Statistics(part * factor for part in self)
+        return _Statistics([part * factor for part in self.parts])
 
 
 class Product(BaseFamily):
@@ -136,13 +133,6 @@ class Product(BaseFamily):
     def _each(self) -> list[BaseFamily]:
         return [with_defaults(family) for family in self.families]
 
-    @property
-    def parts(self) -> list[tuple[slice, Any]]:
-        """Each family of a fitted product, after the slice of its columns."""
-        return [
-            (part["columns"], f) for part, f in zip(self.layout["parts"], self.families)
-        ]
-
     # Reading
 
     def read(self, data: Any) -> Table:
@@ -156,25 +146,22 @@ class Product(BaseFamily):
         responses: list[int] = []
         for key, family in zip(self.keys, self._each):
             own = family.read(self._columns_for(key, family, frame, data))
-            own_names = own.names or own.columns
-            rows, labels = own.rows.reshape(len(own), -1), None
+            own_names, rows, labels = own.names or own.columns, own.matrix, None
             if rows.dtype.kind == "U" or (key, own_names[0]) in levels:
-                pairs = zip(rows.T, own_names)
-                rows = np.transpose([_codes(c, key, n, levels) for c, n in pairs])
-                labels = [levels[key, name] for name in own_names]
+                labels = [  # the key keeps them apart from a predictor's
+                    levels.setdefault((key, name), levels_in(column))
+                    for name, column in zip(own_names, rows.T)
+                ]
+                rows = _as_codes(rows, own_names, labels)
             place = slice(len(names), len(names) + rows.shape[1])
-            flat = own.rows.ndim == 1
-            parts.append(
-                {"columns": place, "labels": labels, "flat": flat, "own": own.layout}
-            )
+            part = {"columns": place, "labels": labels, "flat": own.rows.ndim == 1}
+            parts.append(part | {"own": own.layout})
             columns.append(rows)
             names += own_names
             responses += range(len(names))[place][family.responses]
         layout = {"request": self.request, "levels": levels, "parts": parts}
-        rows = np.hstack(columns, dtype=float)
-        return with_rows(
-            data, rows, names=tuple(names), layout=layout, responses=responses
-        )
+        table = with_rows(data, np.hstack(columns, dtype=float))
+        return table.but(names=tuple(names), layout=layout, responses=responses)
 
     def _columns_for(
         self, key: Any, family: BaseFamily, frame: pd.DataFrame, data: Any
@@ -211,129 +198,104 @@ class Product(BaseFamily):
 
     def tables(self, table: Table) -> list[Table]:
         """Return each family's own columns of a table."""
-        product, names = self.on(table), table.names or ()
-        return [
-            table.but(
-                rows=rows,
-                names=names[part["columns"]],
-                layout=part["own"],
-                responses=f.responses,
-            )
-            for part, rows, f in zip(
-                product.layout["parts"], product._rows(table.rows), self._each
-            )
-        ]
+        product, tables = self.on(table), []
+        each = zip(product.layout["parts"], product._rows(table.rows), self._each)
+        for part, rows, f in each:
+            names = (table.names or ())[part["columns"]]
+            own = table.but(rows=rows, names=names)
+            tables.append(own.but(layout=part["own"], responses=f.responses))
+        return tables
 
     def adapted(self, summary: TableSummary) -> Self:
         """Return the product with each family adapted to its own columns."""
-        pairs = zip(self._each, summaries_of(self, summary))
-        return altered(
-            self.on(summary.table), families=[f.adapted(s) for f, s in pairs]
-        )
+        new = [f.adapted(s) for f, s in zip(self._each, summaries_of(self, summary))]
+        return altered(self.on(summary.table), families=new)
 
     # Each method below is that of the parts, joined.
 
-    def _split(self, components: Any) -> list[tuple[BaseFamily, Any]]:
-        return list(zip(self._each, [components] if self.single else components.parts))
+    def _zip(self, components: Any, *others: Iterable[Any]) -> Iterator[Any]:
+        """Yield each family, with its own components and its entry of each other."""
+        own = [components] if self.single else components.parts
+        return zip(self._each, own, *others)
 
-    def _join(self, parts: Iterable[Any]) -> Any:
-        own = list(parts)
-        return own[0] if self.single else Parts(own)
+    def _join(self, parts: list[Any]) -> Any:
+        return parts[0] if self.single else Parts(parts)
 
     def log_density(self, components: Any, y: Any) -> Array:
-        pairs = zip(self._split(components), self._rows(y))
-        return reduce(add, (f.log_density(c, rows) for (f, c), rows in pairs))
+        each = self._zip(components, self._rows(y))
+        return reduce(add, (f.log_density(c, rows) for f, c, rows in each))
 
     def statistics(self, components: Any, y: Any, resp: Array) -> Any:
-        pairs = zip(self._split(components), self._rows(y))
-        return _Statistics(f.statistics(c, rows, resp) for (f, c), rows in pairs)
+        each = self._zip(components, self._rows(y))
+        return _Statistics([f.statistics(c, rows, resp) for f, c, rows in each])
 
     def maximise(self, statistics: Any, components: Any, fixed: Fixed = ()) -> Any:
-        pairs = zip(self._split(components), statistics)
-        return self._join(f.maximise(s, c, fixed) for (f, c), s in pairs)
+        each = self._zip(components, statistics.parts)
+        return self._join([f.maximise(s, c, fixed) for f, c, s in each])
 
     def smoothed(self, components: Any, statistics: Any) -> Any:
-        return self._join(
-            f.smoothed(c, s) for (f, c), s in zip(self._split(components), statistics)
-        )
+        each = self._zip(components, statistics.parts)
+        return self._join([f.smoothed(c, s) for f, c, s in each])
 
     def start(self, y: Array, resp: Array) -> Any:
-        return self._join(
-            f.start(rows, resp) for f, rows in zip(self._each, self._rows(y))
-        )
+        return self._join([f.start(r, resp) for f, r in zip(self._each, self._rows(y))])
 
     def _around(self, rows: Array, y: Array) -> Any:
-        return self._join(
-            f.around(*both)
-            for f, *both in zip(self.families, self._rows(rows), self._rows(y))
-        )
+        each = zip(self.families, self._rows(rows), self._rows(y))
+        return self._join([f.around(few, every) for f, few, every in each])
 
     def _q(self, components: Any, statistics: Any) -> float:
-        return sum(f.q(c, s) for (f, c), s in zip(self._split(components), statistics))
+        return sum(f.q(c, s) for f, c, s in self._zip(components, statistics.parts))
 
     def log_prior(self, components: Any) -> float:
-        return sum(f.log_prior(c) for f, c in self._split(components))
+        return sum(f.log_prior(c) for f, c in self._zip(components))
 
     def allows(self, components: Any) -> bool:
-        return all(allows(f, c) for f, c in self._split(components))
+        return all(allows(f, c) for f, c in self._zip(components))
 
     def n_parameters(self, components: Any, fixed: Fixed = ()) -> int:
-        return sum(f.n_parameters(c, fixed) for f, c in self._split(components))
+        return sum(f.n_parameters(c, fixed) for f, c in self._zip(components))
 
     def to_vector(self, components: Any, fixed: Fixed = ()) -> Array:
-        return np.concatenate(
-            [f.to_vector(c, fixed) for f, c in self._split(components)]
-        )
+        return np.concatenate([f.to_vector(c, fixed) for f, c in self._zip(components)])
 
     def _units(self, components: Any, fixed: Fixed = ()) -> Array:
-        return np.concatenate([f.units(c, fixed) for f, c in self._split(components)])
+        return np.concatenate([f.units(c, fixed) for f, c in self._zip(components)])
 
     def from_vector(self, vector: Array, like: Any, fixed: Fixed = ()) -> Any:
-        pairs = self._split(like)
-        ends = np.cumsum([len(f.to_vector(c, fixed)) for f, c in pairs[:-1]], dtype=int)
-        return self._join(
-            f.from_vector(v, c, fixed)
-            for (f, c), v in zip(pairs, np.split(vector, ends))
-        )
+        sizes = [len(f.to_vector(c, fixed)) for f, c in list(self._zip(like))[:-1]]
+        each = self._zip(like, np.split(vector, np.cumsum(sizes, dtype=int)))
+        return self._join([f.from_vector(v, c, fixed) for f, c, v in each])
 
     def sort_keys(self, components: Any) -> Array | None:
-        keys = [f.sort_keys(c) for f, c in self._split(components)]
-        return None if any(k is None for k in keys) else np.hstack(cast(Any, keys))
+        keys = [f.sort_keys(c) for f, c in self._zip(components)]
+        return None if any(k is None for k in keys) else np.hstack(keys)
 
     def named(
         self, components: Any, columns: list[str], fixed: Fixed = ()
     ) -> dict[str, float]:
         named = {}
-        for (f, c), (place, _) in zip(self._split(components), self.parts):
-            own = columns[place][f.responses]
-            for name, value in f.named(c, columns[place], fixed).items():
-                plain, _, index = name.removesuffix("]").partition("[")
-                if not (self.single or _names_a_column(index, own)):
-                    name = f"{plain}[{', '.join(filter(None, [index, *own]))}]"
-                named[name] = value
+        for f, c, part in self._zip(components, self.layout["parts"]):
+            own = columns[part["columns"]]
+            for name, value in f.named(c, own, fixed).items():
+                named[name if self.single else _naming(name, own[f.responses])] = value
         return named
 
     def redraw(self, components: Any, z: Array, y: Array, rng: Rng) -> Array:
-        new = np.array(y)
-        each = zip(self._split(components), self._rows(y), self.layout["parts"])
-        for (f, c), rows, part in each:
+        new, parts = np.array(y), self.layout["parts"]
+        for f, c, rows, part in self._zip(components, self._rows(y), parts):
             drawn = f.redraw(c, z, rows, rng).reshape(len(y), -1)
-            if part["labels"]:
-                levels: Levels = dict(enumerate(part["labels"]))
-                codes = [coded(column, j, levels) for j, column in enumerate(drawn.T)]
-                drawn = np.transpose(codes)
+            if labels := part["labels"]:
+                drawn = _as_codes(drawn, range(len(labels)), labels)
             new[:, part["columns"]] = drawn
         return new
 
     def _sample(self, components: Any, z: Array, rng: Rng) -> Any:
-        drawn = [f.sample(c, z, rng) for f, c in self._split(components)]
+        drawn = [f.sample(c, z, rng) for f, c in self._zip(components)]
         if self.single:
             return drawn[0]
-        frames = [
-            pd.DataFrame(rows, columns=as_names(key))
-            for rows, key in zip(drawn, self.keys)
-        ]
-        return pd.concat(frames, axis=1)
+        each = zip(drawn, map(as_names, self.keys))
+        return pd.concat([pd.DataFrame(y, columns=names) for y, names in each], axis=1)
 
 
 def _responses(key: Any, families: Any) -> Sequence[Hashable]:
@@ -345,19 +307,19 @@ def _responses(key: Any, families: Any) -> Sequence[Hashable]:
     return as_names(key)[with_defaults(families[key]).responses]
 
 
-def _names_a_column(index: str, columns: list[str]) -> bool:
-    """Say whether an index like "0, smokes=yes" holds one of these columns."""
-    words = index.split(", ")
-    after_component = words[1:] if words[0].isdigit() else words
-    return any(word.partition("=")[0] in columns for word in after_component)
+def _naming(name: str, columns: list[str]) -> str:
+    """Add the columns to a name like "rate[0]", unless it holds one of them."""
+    plain, _, index = name.removesuffix("]").partition("[")
+    words = index.split(", ") if index else []
+    after_component = words[1:] if words and words[0].isdigit() else words
+    if any(word.partition("=")[0] in columns for word in after_component):
+        return name
+    return f"{plain}[{', '.join(words + columns)}]"
 
 
-def _codes(column: Array, key: Any, name: Hashable, levels: Levels) -> Array:
-    """Do ``coded``, with a family's levels kept apart from a predictor's."""
-    own = {name: levels[key, name]} if (key, name) in levels else {}
-    codes = coded(column, name, own)
-    levels[key, name] = own[name]
-    return codes
+def _as_codes(rows: Array, names: Iterable[Hashable], labels: list[Array]) -> Array:
+    """Return text (n, d) as its places among each column's labels, or NaN."""
+    return np.transpose([coded(*column) for column in zip(rows.T, names, labels)])
 
 
 def _own_rows(y: Array, parts: list[dict[str, Any]]) -> list[Array]:
@@ -365,21 +327,16 @@ def _own_rows(y: Array, parts: list[dict[str, Any]]) -> list[Array]:
     for part in parts:
         rows = y[:, part["columns"]]
         if part["labels"]:
-            codes = np.nan_to_num(rows.T, nan=-1).astype(int)
-            rows = np.transpose(
-                [np.r_[own, [""]][i] for own, i in zip(part["labels"], codes)]
-            )
+            each = zip(part["labels"], np.nan_to_num(rows.T, nan=-1).astype(int))
+            rows = np.transpose([np.append(labels, "")[i] for labels, i in each])
         tables.append(prepared(Table(rows[:, 0] if part["flat"] else rows)).rows)
     return tables
 
 
 def request_of(family: Any) -> Any:
     """Return what decides how a family reads data, to compare with another's."""
-    return (
-        type(family).__name__,
-        getattr(family, "request", None),
-        with_defaults(family).responses.indices(2),
-    )
+    responses = with_defaults(family).responses.indices(2)
+    return type(family).__name__, getattr(family, "request", None), responses
 
 
 def families_of(family: Any) -> list[Any]:
@@ -387,16 +344,40 @@ def families_of(family: Any) -> list[Any]:
     return family.families if isinstance(family, Product) else [family]
 
 
-def parts_of(
-    family: Any, components: Any, table: Table
-) -> list[tuple[BaseFamily, Any, Table]]:
+class Part(NamedTuple):
+    """One family of a model, with its own components and columns."""
+
+    family: BaseFamily
+    components: Any
+    table: Table
+
+    @property
+    def responses(self) -> range:
+        """The numbers of the columns that are not given, as predictors are."""
+        return range(len(self.table.headers))[self.family.responses]
+
+    @property
+    def is_conditional(self) -> bool:
+        """Whether some columns are given."""
+        return len(self.responses) < len(self.table.headers)
+
+    def column(self, j: int) -> Array:
+        """Return the values (n,) in column j."""
+        return np.asarray(self.table.matrix[:, j])
+
+    def densities(self, j: int, values: Array) -> Array:
+        """Return each component's density (m, K) at values (m,) of column j alone."""
+        rows = np.full((len(values), len(self.table.headers)), np.nan)
+        rows[:, j] = values
+        rows = rows.reshape(-1, *self.table.rows.shape[1:])
+        return np.exp(self.family.log_density(self.components, rows))
+
+
+def parts_of(family: Any, components: Any, table: Table) -> list[Part]:
     """Return each of ``families_of``, with its own components and columns."""
     if not isinstance(family, Product):
-        return [(with_defaults(family), components, table)]
-    return [
-        (*pair, own)
-        for pair, own in zip(family._split(components), family.tables(table))
-    ]
+        return [Part(with_defaults(family), components, table)]
+    return [Part(*own) for own in family._zip(components, family.tables(table))]
 
 
 def summaries_of(family: Any, summary: TableSummary) -> list[TableSummary]:
@@ -405,9 +386,7 @@ def summaries_of(family: Any, summary: TableSummary) -> list[TableSummary]:
         return [summary]
 
     def summarise() -> list[TableSummary]:
-        return [
-            TableSummary(t.but(rows=np.asarray(t.rows), known=None))
-            for t in family.tables(summary.table)
-        ]
+        own = family.tables(summary.table)
+        return [TableSummary(t.but(rows=np.asarray(t.rows), known=None)) for t in own]
 
     return summary.remember(Product, summarise)

@@ -12,10 +12,8 @@ from emlib.data.blocks import over_blocks
 from emlib.data.scales import Cells
 from emlib.data.sequences import read_sequences
 from emlib.data.summary import TableSummary
-from emlib.data.table import Table
 from emlib.families import Gamma, Gaussian
-from emlib.families.base import BaseFamily
-from emlib.families.product import parts_of, request_of
+from emlib.families.product import Part, parts_of, request_of
 from emlib.fitting.describing import describe
 from emlib.fitting.results import Fit
 from emlib.models import HMM, Mixture, Normal
@@ -39,17 +37,11 @@ def one_reading(models: list[Any], data: Any) -> tuple[Summaries, Array | None]:
     for i, model in latent.items():
         key = isinstance(model, HMM), repr(request_of(model.family))
         if key not in shared:
-            several = (
-                chained
-                and not key[0]
-                and isinstance(data, list | np.ndarray | pd.Series)
-            )
-            table = model.read(
-                read_sequences(data, model._family)[:] if several else data
-            )
-            responses = np.array(table.columns)[table.responses][
-                model._family.responses
-            ]
+            rows, listed = data, isinstance(data, list | np.ndarray | pd.Series)
+            if chained and listed and not isinstance(model, HMM):
+                rows = read_sequences(data, model._family)[:]
+            table, own = model.read(rows), model._family.responses
+            responses = np.array(table.columns)[table.responses][own]
             scored.setdefault(tuple(sorted(responses.tolist())), describe(models[i]))
             shared[key] = TableSummary(table)
             if gaussian:
@@ -82,9 +74,9 @@ def without_constants(summary: TableSummary) -> tuple[TableSummary, Array | None
 
     Such a column has no density, and some covariance structures could exploit it.
     """
-    varies, rows = summary.scales().varies, summary.sample.rows
+    varies = summary.scales().varies
     if not varies.all() and not summary.is_whole:
-        level = np.nanmax(rows.reshape(len(rows), -1), axis=0)
+        level = np.nanmax(summary.sample.matrix, axis=0)
         differ = over_blocks(summary.table, lambda b: (abs(b.rows - level) > 0).any(0))
         varies = varies | np.any(differ, axis=0)
     if varies.all() or not varies.any():
@@ -106,23 +98,18 @@ def log_cell_volumes(fits: list[Fit[Any]]) -> list[float]:
         if not family.can_collapse
     }
     return [
-        sum(_log_cell_volume(*part, discrete) for part in own) / fit.design_effect
+        sum(_log_cell_volume(part, discrete) for part in own) / fit.design_effect
         for fit, own in zip(fits, parts)
     ]
 
 
-def _log_cell_volume(
-    family: BaseFamily, components: Any, sample: Table, discrete: set[str]
-) -> float:
-    if not (
-        isinstance(family, Gamma) or family.covariance_roots(components) is not None
-    ):
+def _log_cell_volume(part: Part, discrete: set[str]) -> float:
+    family, components, sample = part
+    if not isinstance(family, Gamma) and family.covariance_roots(components) is None:
         return 0.0  # not known to be a density
     total = 0.0
-    for j in np.arange(len(sample.columns))[family.responses]:
-        if sample.columns[j] not in discrete:
-            continue
-        column = np.asarray(sample.rows).reshape(len(sample), -1)[:, j]
+    for j in (j for j in part.responses if sample.columns[j] in discrete):
+        column = part.column(j)
         values = np.unique(column[seen := ~np.isnan(column)])
         step = Cells(values).step if len(values) > 1 else 0
         if not step and (values % 1).any():

@@ -1,7 +1,6 @@
 """How a model and its estimates are put into words."""
 
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from typing import Any
 
@@ -11,7 +10,7 @@ from emlib.core.extras import NamesParameters, need
 from emlib.data.named import as_names
 from emlib.families import Categoricals
 from emlib.families.product import Product, families_of
-from emlib.models import ComposedMixture, GatedHMM, Mixture
+from emlib.models import HMM, ComposedMixture, GatedHMM, Mixture
 from emlib.models.latent import LatentComponents
 
 Unknown = list[tuple[int, str]]  # each a component, and a column that it lacks
@@ -27,30 +26,25 @@ def describe(model: object) -> str:
     words = [_describe_family(part) for part in families_of(family)]
     if isinstance(family, Product) and not family.single:
         words = [f"{_listed(key)}: {word}" for key, word in zip(family.keys, words)]
-    name = {ComposedMixture: "Mixture", GatedHMM: "HMM"}.get(
-        type(model), type(model).__name__
-    )
-    return f"{name}({', '.join(words + _settings(model, model._OPTIONS))})"
+    plain = {ComposedMixture: Mixture, GatedHMM: HMM}.get(type(model), type(model))
+    return f"{plain.__name__}({', '.join(words + _settings(model, model._OPTIONS))})"
 
 
 def _describe_family(family: Any) -> str:
     kind = f"{type(family).__name__} {getattr(family, 'covariance_type', '')}".strip()
-    names = {field.name for field in fields(family)} if is_dataclass(family) else set()
-    names -= {"covariance_type", "prior", "floor"}
+    names = set(dir(family)) - {"covariance_type", "prior", "floor"}
     return ", ".join([kind, *_settings(family, names)])
 
 
 def _settings(owner: Any, names: Iterable[str]) -> list[str]:
     """Return "name=value" for some fields, if plain and not the default."""
-    return [
-        f"{field.name}={_listed(value)}"
-        for field in (fields(owner) if is_dataclass(owner) else ())
-        if field.name in names
-        and isinstance(
-            value := getattr(owner, field.name), int | float | str | list | tuple
-        )
-        and value != field.default
-    ]
+    words = []
+    for field in fields(owner) if is_dataclass(owner) else ():
+        value = getattr(owner, field.name) if field.name in names else None
+        plain = isinstance(value, int | float | str | list | tuple)
+        if plain and value != field.default:
+            words.append(f"{field.name}={_listed(value)}")
+    return words
 
 
 def _listed(value: Any) -> str:
@@ -65,41 +59,23 @@ def title(model: object) -> str:
 
 def estimates(
     model: object, params: Any, data: Any, unknown: Unknown
-) -> dict[str, str] | None:
-    """Return each parameter's name and value as text, if the model names them."""
-    with suppress(TypeError):  # the model's family may have no names to give
-        named = need(model, NamesParameters, "printing").named(params, data)
-        return {name: _shown(name, value, unknown) for name, value in named.items()}
-    return None
-
-
-def as_lines(model: object, params: Any, named: dict[str, str] | None) -> list[str]:
-    """Return lines that list the parameters, given their ``estimates``."""
-    if type(model) is Mixture and isinstance(params.components, Categoricals):
-        weights = " ".join(map(_number, params.weights))
-        return [f"weights  {weights}", repr(params.components)]
-    if named is None:
-        return [f"params = {params!r}"]
-    width = max(map(len, shown := list(named)[:SHOWN]), default=0)
-    lines = [f"{name:<{width}}  {named[name]}" for name in shown] + _rest(named)
-    return [f"  {line}" for line in lines]
-
-
-def as_table(
-    model: object, params: Any, named: dict[str, str] | None
-) -> tuple[pd.DataFrame, list[str]]:
-    """Return the same as a frame of text, and any line to go below it."""
+) -> tuple[list[str], pd.DataFrame, list[str]]:
+    """Return the parameters as lines of text, and as a frame with any line below it."""
     if type(model) is Mixture and isinstance(params.components, Categoricals):
         weights = pd.DataFrame([params.weights], [("weight", "")])
         frame = pd.concat([weights, params.components.to_frame()]).map(_number)
-        return frame.set_axis(pd.MultiIndex.from_tuples(frame.index)), []
-    named = {"params": repr(params)} if named is None else named
-    return pd.Series(named, dtype=str).head(SHOWN).to_frame("estimate"), _rest(named)
-
-
-def _rest(named: dict[str, str]) -> list[str]:
-    rest = len(named) - SHOWN
-    return [f"and {rest} more: see summary()"] if rest > 0 else []
+        lines = [f"weights  {' '.join(frame.iloc[0])}", repr(params.components)]
+        return lines, frame.set_axis(pd.MultiIndex.from_tuples(frame.index)), []
+    try:
+        named = need(model, NamesParameters, "printing").named(params, data)
+    except TypeError:  # the model, or its family, has no names to give
+        frame = pd.DataFrame({"estimate": {"params": repr(params)}})
+        return [f"params = {params!r}"], frame, []
+    shown = {name: _shown(name, named[name], unknown) for name in list(named)[:SHOWN]}
+    n_more, width = len(named) - SHOWN, max(map(len, shown), default=0)
+    rest = [f"and {n_more} more: see summary()"] if n_more > 0 else []
+    lines = [f"{name:<{width}}  {value}" for name, value in shown.items()] + rest
+    return [f"  {line}" for line in lines], pd.DataFrame({"estimate": shown}), rest
 
 
 def _shown(name: str, value: float, unknown: Unknown) -> str:

@@ -24,7 +24,7 @@ ROWS_DRAWN = 20  # for each parameter: enough to show the patterns that could te
 
 def observed(table: Table) -> Array:
     """Say which entries (n, d) of a table are not missing."""
-    return ~is_missing(table.rows).reshape(len(table), -1)
+    return ~is_missing(table.matrix)
 
 
 def undetermined(model: LatentComponents, params: Any, rows: Table) -> tuple[str, ...]:
@@ -56,9 +56,8 @@ def _unpaired(model: LatentComponents, params: Any, rows: Table) -> Iterator[str
         if seen.all() or roots is None or roots.ndim == 2:
             continue
         masses = model.posterior(params, rows).T[: model.size] * rows.counts
-        for k, mass in enumerate(
-            [rows.counts] if components.structure.shared else masses
-        ):
+        shared = components.structure.shared
+        for k, mass in enumerate([rows.counts] if shared else masses):
             together = (seen.T * mass) @ seen >= 1
             present = together.diagonal()
             for i, j in np.argwhere(np.outer(present, present) & ~together)[:1]:
@@ -70,16 +69,13 @@ def _unpaired(model: LatentComponents, params: Any, rows: Table) -> Iterator[str
 
 def _too_many_parameters(model: Mixture, params: Any, rows: Table) -> Iterator[str]:
     """Say if a mixture of probabilities has more parameters than its rows can tell."""
-    p, n_values = (
-        model.n_parameters(params),
-        np.sum(rows.counts @ observed(rows)[:, rows.responses]),
-    )
-    few_patterns = (
-        len(rows) < 2 * p + 2 and rows.lengths is None and not model.log_prior(params)
-    )
+    p = model.n_parameters(params)
+    n_values = np.sum(rows.counts @ observed(rows)[:, rows.responses])
+    few_patterns = len(rows) < 2 * p + 2 and rows.lengths is None
+    in_doubt = few_patterns and not model.log_prior(params)
     if 2 * p > n_values:
         yield f"{p} parameters are too many for {n_values:.0f} values"
-    elif few_patterns and (rank := _rank(model, params, rows)) < p:
+    elif in_doubt and (rank := _rank(model, params, rows)) < p:
         yield (
             f"rows of this kind determine only {rank} of the {p} parameters, "
             "so other estimates fit equally well"

@@ -1,6 +1,6 @@
 """The responses that a fit expects, or draws, in rows whose other columns are given."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -12,9 +12,9 @@ from emlib.data.named import as_frame, check_finite, chosen
 from emlib.data.table import Table, is_missing
 from emlib.families import Lines
 from emlib.families.base import BaseFamily
+from emlib.families.product import Part, parts_of
 from emlib.fitting.checks import check_in_memory
 from emlib.fitting.describing import describe
-from emlib.fitting.marginals import Part, split_fit
 from emlib.models.latent import LatentComponents
 
 
@@ -27,7 +27,7 @@ class _Unseen(BaseFamily):
 
 def regressions(model: LatentComponents, params: Any, table: Table) -> list[Part]:
     """Return those parts of a fit that are regressions."""
-    parts = split_fit(model, params, table)
+    parts = parts_of(model.family, params.components, table)
     return [part for part in parts if isinstance(part.components, Lines)]
 
 
@@ -59,10 +59,9 @@ def expected(
             f"{len(parts)}. For the component of each row, use labels or posteriors"
         )
     check_in_memory(table, "predict")
-    family: Any = parts[0].family
-    own = parts[0].table
+    family, components, own = cast(Any, parts[0])
     check_finite(own.keeping(np.arange(len(own.columns) - 1)))
-    means = family.mean(parts[0].components, own.rows)
+    means = family.mean(components, own.rows)
     if not by_component:
         rows = np.array(table.rows)
         rows[:, table.responses] = np.nan
@@ -74,7 +73,7 @@ def expected(
 
 def drawn(model: Any, params: Any, table: Table, n: int, rng: Rng) -> Any:
     """Draw n rows with the columns of a table, for a model that needs no predictors."""
-    parts = split_fit(model, params, table)
+    parts = parts_of(model.family, params.components, table)
     if params.gate is not None or any(part.is_conditional for part in parts):
         raise ValueError(
             f"{describe(model)} draws at given predictors or trials. Leave n out to "
@@ -103,9 +102,9 @@ def drawn_like(model: Any, params: Any, table: Table, rng: Rng) -> Any:
     like = prepared(table.but(rows=rows, weights=None, known=None))
     new = model.simulate(params, like, rng)
     responses = {
-        (part.table.names or range(len(part.table.columns)))[j]: part.column(j)
-        for part in split_fit(model, params, new)
-        for j in range(len(part.table.columns))[part.family.responses]
+        part.table.headers[j]: part.column(j)
+        for part in parts_of(model.family, params.components, new)
+        for j in part.responses
     }
     frame = pd.DataFrame({name: table.as_given(x) for name, x in responses.items()})
     if table.names:

@@ -30,22 +30,14 @@ from emlib.data.blocks import over_blocks
 from emlib.data.columns import is_dask
 from emlib.data.summary import TableSummary
 from emlib.data.table import UNNAMED_RESPONSE, Table
+from emlib.fitting import predicting
 from emlib.fitting.checks import check_count, check_level
-from emlib.fitting.describing import as_lines, as_table, describe, estimates, title
+from emlib.fitting.describing import describe, estimates, title
 from emlib.fitting.forecasting import forecast
 from emlib.fitting.identifiability import observed, undetermined, unobserved
 from emlib.fitting.notebook import as_html
-from emlib.fitting.predicting import (
-    drawn,
-    drawn_like,
-    expected,
-    regressions,
-    with_response,
-)
-from emlib.models.hmm import HMM
+from emlib.models import HMM, Mixture, Normal
 from emlib.models.latent import LatentComponents
-from emlib.models.mixture import Mixture
-from emlib.models.normal import Normal
 from emlib.search.final import Outcome
 from emlib.search.rounding import recorded_score
 
@@ -210,13 +202,9 @@ class Fit(Generic[P]):
     def _tallies(self) -> Array:
         """Return -Σᵢ log maxₖ γᵢₖ, then the components' rows, (K + 1,)."""
         model, data = self.model, self.data
-        if isinstance(model, Mixture) and data.lengths is None:
+        if isinstance(model, Mixture):
             tally = partial(_tally_block, model, self.params)
             return np.sum(over_blocks(data, tally, model.size), axis=0)
-        if isinstance(model, Mixture):  # of groups
-            return _tally(
-                model.posterior(cast(Any, self.params), data), model.row_weights(data)
-            )
         posterior = self.posteriors()
         if has(model, HasRowWeights):
             return _tally(posterior, model.row_weights(data))
@@ -253,10 +241,8 @@ class Fit(Generic[P]):
         model = self._latent.model if self._latent else self.model
         rows, params = self._for(data)
         if isinstance(model, Mixture):
-            posterior = partial(model.posterior, params)
-            return rows.as_given(
-                np.concatenate(over_blocks(rows, posterior, model.size))
-            )
+            blocks = over_blocks(rows, partial(model.posterior, params), model.size)
+            return rows.as_given(np.concatenate(blocks))
         if has(model, HasPosterior):
             return model.posterior(params, rows)
         joint = need(model, HasLogJoint, "a posterior").log_joint(params, rows)
@@ -293,8 +279,10 @@ class Fit(Generic[P]):
     def _to_predict(self, data: Any) -> Table:
         """Read new rows, which need not hold a regression's response."""
         model, params, _ = cast(Latent, self._latent)
-        for part in regressions(model, params, self.data):
-            data = with_response(data, (part.table.names or [None])[-1], self.data)
+        for part in predicting.regressions(model, params, self.data):
+            data = predicting.with_response(
+                data, (part.table.names or [None])[-1], self.data
+            )
         return self._read(data)
 
     def predict(self, data: Any = None, *, by_component: bool = False) -> Array:
@@ -307,7 +295,7 @@ class Fit(Generic[P]):
         if not self._latent:
             raise ValueError(f"predict is for a regression, not {describe(self.model)}")
         rows, params = self._for(None if data is None else self._to_predict(data))
-        return expected(self._latent.model, params, rows, by_component)
+        return predicting.expected(self._latent.model, params, rows, by_component)
 
     def sample(
         self, n: int | None = None, seed: Seed = None, *, data: Any = None
@@ -326,12 +314,12 @@ class Fit(Generic[P]):
             if n is not None:
                 raise ValueError("this model draws as many rows as the data: omit n")
             return source.simulate(self.params, self._for(data)[0], rng)
-        model, params, _ = self._latent
+        model, params, summary = self._latent
         if n is None:
             rows = self.data if data is None else self._to_predict(data)
-            return drawn_like(model, params, rows, rng)
+            return predicting.drawn_like(model, params, rows, rng)
         check_count("n", n)
-        return drawn(model, params, self._latent.summary.sample, n, rng)
+        return predicting.drawn(model, params, summary.sample, n, rng)
 
     def viterbi(self, data: Any = None) -> Array:
         """Return an HMM's likeliest path of states (n,), its sequences end to end."""
@@ -399,18 +387,16 @@ class Fit(Generic[P]):
         return lines + [f"Not identified: {reason}" for reason in self.undetermined]
 
     @property
-    def _estimates(self) -> dict[str, str] | None:
+    def _estimates(self) -> tuple[list[str], pd.DataFrame, list[str]]:
         fit = self._latent
         unknown = unobserved(fit.model, fit.params, fit.sample) if fit else []
         return estimates(self.model, self.params, self.data, unknown)
 
     def __repr__(self) -> str:
-        lines = as_lines(self.model, self.params, self._estimates)
-        return printable("\n".join(self._heading + lines))
+        return printable("\n".join(self._heading + self._estimates[0]))
 
     def _repr_html_(self) -> str:
-        table, below = as_table(self.model, self.params, self._estimates)
-        return as_html(self._heading, table, below)
+        return as_html(self._heading, *self._estimates[1:])
 
 
 def _same(new: Any, old: Any) -> bool:
@@ -427,6 +413,8 @@ def _tally(posterior: Array, weights: Array) -> Array:
 
 
 def _tally_block(model: Mixture, params: Any, block: Table) -> Array:
+    if block.lengths is not None:  # of groups, which stay whole
+        return _tally(model.posterior(params, block), model.row_weights(block))
     block = block[block.counts > 0]  # a row that never occurs may be impossible
     if not len(block):
         return np.zeros(1 + len(params.weights))

@@ -78,35 +78,31 @@ class Selection(Generic[T]):
 
         return plots.selection(self, ax=ax)
 
-    @property
-    def _shown(self) -> tuple[list[Row], list[str]]:
-        """The rows to show, and any line that counts the rest."""
-        if len(self) <= WHOLE_TABLE:
-            return self.table, []
-        return self.table[:TOP], [f"and {len(self) - TOP} more: see .table, or .plot()"]
-
-    def _repr_html_(self) -> str:
-        rows, rest = self._shown
+    def _cells(self) -> tuple[list[Row], list[str]]:
+        """Return the rows to show, as text, and any line that counts the rest."""
+        rows = self.table if len(self) <= WHOLE_TABLE else self.table[:TOP]
         cells = [
             {"K": row["n_components"] or "", "model": kind_of(row)}
             | {name: f"{row[key]:.1f}" for key, name in HEADINGS.items() if key in row}
             | {"note": self._note(row)}
             for row in rows
         ]
+        n_more = len(self) - len(rows)
+        return cells, [f"and {n_more} more: see .table, or .plot()"] if n_more else []
+
+    def _repr_html_(self) -> str:
+        cells, rest = self._cells()
         heading = f"Ranked by {self.criterion.upper()}, the best first"
         return as_html([heading], pd.DataFrame(cells), rest)
 
     def __repr__(self) -> str:
-        rows, rest = self._shown
-        keys = [key for key in HEADINGS if key in rows[0]]
-        width = max(9, *(len(kind_of(row)) for row in rows))
-        title = "model" if "model" in rows[0] else "type"
-        headings = "".join(f"{HEADINGS[key]:>11}" for key in keys)
-        lines = [f"  K  {title:<{width}} {headings}"]
-        for row in rows:
-            name = f"{row['n_components'] or '':3}  {kind_of(row):<{width}} "
-            values = "".join(f" {row[key]:10.1f}" for key in keys)
-            lines.append(f"{name}{values}  {self._note(row)}".rstrip())
+        cells, rest = self._cells()
+        title = "model" if "model" in self.table[0] else "type"
+        top = {name: name for name in cells[0]} | {"model": title, "note": ""}
+        width, lines = max(9, *(len(row["model"]) for row in cells)), []
+        for K, name, *numbers, note in (row.values() for row in [top, *cells]):
+            values = "".join(f" {number:>10}" for number in numbers)
+            lines.append(f"{K:>3}  {name:<{width}} {values}  {note}".rstrip())
         return printable("\n".join(lines + rest))
 
     def _note(self, row: Row) -> str:

@@ -62,9 +62,8 @@ class ComposedMixture(Mixture):
             raise ValueError(
                 "weights that depend on predictors cannot be fixed, or have a prior"
             )
-        if self.noise and not all(
-            with_defaults(f).can_collapse for f in families_of(self.family)
-        ):
+        densities = all(with_defaults(f).can_collapse for f in families_of(self.family))
+        if self.noise and not densities:
             raise ValueError(
                 "noise is a density on a box, so every family must be a density too"
             )
@@ -100,7 +99,7 @@ class ComposedMixture(Mixture):
 
     def _check_groups(self, table: Table, sizes: Array) -> None:
         """Raise ValueError if the rows of a group differ in predictors or labels."""
-        X, starts = self._predictors(table), firsts(sizes)
+        X, starts = given_columns(table), firsts(sizes)
         for _, j in np.argwhere(X - X[starts].repeat(sizes, axis=0))[:1]:
             raise ValueError(
                 f"column {table.quoted(j)} varies within a group, so it cannot predict "
@@ -113,8 +112,12 @@ class ComposedMixture(Mixture):
 
     _in_memory = read
 
-    def _predictors(self, table: Table) -> Array:
-        return given_columns(table) if self._gated else np.empty((len(table), 0))
+    def _fitted_box(self) -> Array:
+        if self._box is None:
+            raise ValueError(
+                "the box of the noise is that of the whole table: use a fit's model"
+            )
+        return self._box
 
     def _box_of(self, table: Table) -> Array:
         if self._box is not None:
@@ -162,12 +165,10 @@ class ComposedMixture(Mixture):
 
     def log_weights(self, params: MixtureParams, data: Any) -> Array:
         """Return each row's log-probability (n, K) of each component, a priori."""
-        table = self.read(data)
+        table, weights = self.read(data), params.weights
         if params.gate is None:
-            return np.broadcast_to(
-                log(params.weights), (len(table), *params.weights.shape)
-            )
-        return log_probabilities(params.gate, self._predictors(table))
+            return np.broadcast_to(log(weights), (len(table), *weights.shape))
+        return log_probabilities(params.gate, given_columns(table))
 
     def log_joint(self, params: MixtureParams, data: Any) -> Array:
         """Return log p(yᵢ, zᵢ = k) (n, K); with groups, yᵢ is the row's whole group."""
@@ -210,7 +211,7 @@ class ComposedMixture(Mixture):
             counted.sum(axis=0),
             self._on(table).statistics(params.components, table.rows, own),
             0.0 if table.known is None else counted[table.known >= 0].sum(axis=0),
-            Outcomes(self._predictors(table), counted) if self._gated else 0.0,
+            Outcomes(given_columns(table), counted) if self._gated else 0.0,
             self._log_noise(table) @ resp[..., -1] if self.noise else 0.0,
         )
 
@@ -272,7 +273,7 @@ class ComposedMixture(Mixture):
     def completed(self, params: MixtureParams, table: Table) -> MixtureParams:
         """Return a start with a gate, on which the predictors have no effect yet."""
         if self._gated:
-            params = altered(params, gate=self._gate(params, self._predictors(table)))
+            params = altered(params, gate=self._gate(params, given_columns(table)))
         return super().completed(params, table)
 
     def reordered(self, params: MixtureParams, order: Array) -> MixtureParams:
@@ -288,7 +289,7 @@ class ComposedMixture(Mixture):
         if params.gate is None:
             return ()
         counts = np.exp(self.log_weights(params, table)) * self._shares(table)[:, None]
-        outcomes = Outcomes(self._predictors(table), counts)
+        outcomes = Outcomes(given_columns(table), counts)
         return (SEPARATION,) if separates(outcomes, params.gate) else ()
 
     def has_empty_component(self, statistics: Any) -> bool:
@@ -301,22 +302,18 @@ class ComposedMixture(Mixture):
     def split(self, data: Any, n_blocks: int) -> list[Any]:
         """Cut the rows into blocks, with no group divided."""
         table = self.read(data)
-        if self.noise and self._box is None:
-            raise ValueError(
-                "the box of the noise is that of the whole table: use a fit's model"
-            )
-        if table.lengths is None:
-            return split_rows(table, n_blocks)
-        return split_sequences(table, n_blocks)
+        if self.noise:
+            self._fitted_box()  # or each block would have its own
+        split = split_rows if table.lengths is None else split_sequences
+        return split(table, n_blocks)
 
     @if_family_has("around")
     def random_start(self, data: Any, rng: Rng) -> MixtureParams:
         """Return equal weights, and broad components around random rows."""
         table, K = self.read(data), self.n_classes
         components = self._random_components(self.size, table, rng)
-        return self.completed(
-            MixtureParams(np.full(K, 1 / K), components, noise=self.noise), table
-        )
+        start = MixtureParams(np.full(K, 1 / K), components, noise=self.noise)
+        return self.completed(start, table)
 
     def _draw(
         self, params: MixtureParams, table: Table, rng: Rng
@@ -329,9 +326,9 @@ class ComposedMixture(Mixture):
         rows = family.redraw(params.components, np.minimum(z, K - 1), table.rows, rng)
         rows = np.array(rows, float)
         if self.noise:
-            y = _responses(table.but(rows=rows))
+            y, (low, high) = _responses(table.but(rows=rows)), self._box_of(table)
             replaced = (z == K)[:, None] & ~np.isnan(y)
-            y = np.where(replaced, _uniform(self._box_of(table), len(y), rng), y)
+            y = np.where(replaced, rng.uniform(low, high, y.shape), y)
             rows.reshape(len(rows), -1)[:, table.responses] = y
         return rows, z
 
@@ -346,22 +343,14 @@ class ComposedMixture(Mixture):
         z = rng.choice(len(params.weights), size=n, p=params.weights)
         rows = self._family.sample(params.components, np.minimum(z, K - 1), rng)
         if self.noise:
-            if self._box is None:
-                raise ValueError(
-                    "the box of the noise is that of a table: use a fit's model"
-                )
-            drawn = _uniform(self._box, int(np.sum(z == K)), rng)
-            rows[z == K] = drawn.reshape(rows[z == K].shape)
+            low, high = self._fitted_box()
+            rows[z == K] = rng.uniform(low, high, rows[z == K].shape)
         return rows, z
 
 
 def _responses(table: Table) -> Array:
     """Return the columns (n, d) that the families are of."""
-    return np.asarray(table.rows).reshape(len(table), -1)[:, table.responses]
-
-
-def _uniform(box: Array, n: int, rng: Rng) -> Array:
-    return rng.uniform(box[0], box[1], (n, box.shape[1]))
+    return np.asarray(table.matrix[:, table.responses])
 
 
 Mixture._composed = ComposedMixture

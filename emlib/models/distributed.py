@@ -42,10 +42,8 @@ class OnDask:
         """Return the statistics and ℓ of a Dask array (n, ...), summed over chunks."""
         if not is_dask(data):
             raise TypeError(f"OnDask needs a Dask array, not {type(data).__name__}")
-        model, table = (
-            self.model,
-            Table(data) if self.weights is None else Weighted(data, self.weights),
-        )
+        model = self.model  # so that the workers are not sent all the weights
+        table = Table(data) if self.weights is None else Weighted(data, self.weights)
 
         def step(chunk: Table) -> tuple[Any, float]:
             return model.e_step(params, chunk.rows if chunk.weights is None else chunk)

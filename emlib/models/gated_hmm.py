@@ -91,9 +91,8 @@ class GatedHMM(HMM):
         resp = posterior[0]
         moves = posterior[1].reshape(len(resp), -1, *resp.shape[1:])
         plain = super().collect(params, data, (resp, moves.sum(axis=0)))
-        return GatedStatistics(
-            **vars(plain), outcomes=Outcomes(given_columns(data), moves.swapaxes(1, -2))
-        )
+        outcomes = Outcomes(given_columns(data), moves.swapaxes(1, -2))
+        return GatedStatistics(**vars(plain), outcomes=outcomes)
 
     def m_step(self, statistics: Any, params: HMMParams) -> HMMParams:
         """Return the maximiser of Q plus the log prior."""

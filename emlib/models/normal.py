@@ -9,15 +9,17 @@ from emlib.core.errors import CollapseError
 from emlib.core.protocols import Array, Rng
 from emlib.data import Table
 from emlib.data.summary import TableSummary
-from emlib.data.table import read, unpack
+from emlib.data.table import read
 from emlib.families import Gaussian, Gaussians, Moments
 from emlib.families.gaussian.names import named
 from emlib.models.mixture import Mixture, MixtureParams
 
-COLLAPSED = (
-    "the covariance collapsed: the complete rows are too few for the columns, or some "
-    "columns fix another; drop columns, or use emlib.fit, which has a floor"
-)
+
+def _read(data: Any) -> Table:
+    table = read(data)
+    if table.known is not None:
+        raise ValueError("only a mixture takes known labels")
+    return table
 
 
 class Normal:
@@ -44,7 +46,7 @@ class Normal:
 
     def start(self, data: Any) -> Gaussians:
         """Return each column's own mean and variance, with no correlation."""
-        y = np.asarray(unpack(data)[0], dtype=float)
+        y = np.asarray(_read(data).rows, dtype=float)
         return self.family.around(np.full_like(y[:1], np.nan), y)
 
     def as_mixture(self, params: Gaussians) -> tuple[Mixture, MixtureParams]:
@@ -58,7 +60,7 @@ class Normal:
     def e_step(self, params: Gaussians, data: Any) -> tuple[Moments, float]:
         """Return the expected moments of whole rows, and ℓ of the entries seen."""
         mixture, one = self.as_mixture(params)
-        statistics, log_likelihood = mixture.e_step(one, Table(*unpack(data)))
+        statistics, log_likelihood = mixture.e_step(one, _read(data))
         return statistics.components, log_likelihood
 
     def m_step(self, statistics: Moments, params: Gaussians) -> Gaussians:
@@ -68,11 +70,15 @@ class Normal:
         try:
             return self.family.maximise(statistics, params)
         except CollapseError:
-            raise CollapseError(COLLAPSED) from None
+            raise CollapseError(
+                "the covariance collapsed: the complete rows are too few for the "
+                "columns, or some columns fix another; drop columns, or use emlib.fit, "
+                "which has a floor"
+            ) from None
 
     def log_joint(self, params: Gaussians, data: Any) -> Array:
         """Return each row's log-density (n, 1), over the entries seen."""
-        return self.family.log_density(params, unpack(data)[0])
+        return self.family.log_density(params, _read(data).rows)
 
     def allows(self, params: Gaussians) -> bool:
         """Say whether the covariance obeys the floor, which only ``fit`` sets."""
@@ -109,12 +115,12 @@ class Normal:
 
     def draw_missing(self, params: Gaussians, data: Any, rng: Rng) -> Array:
         """Return a copy (n, d) of the rows with each NaN drawn given the rest."""
-        y = unpack(data)[0]
+        y = _read(data).rows
         return self.family.draw_missing(params, y, np.ones((len(y), 1)), rng)
 
     def impute(self, params: Gaussians, data: Any) -> Array:
         """Return a copy (n, d) of the rows with each NaN at its conditional mean."""
-        return self.family.impute(params, unpack(data)[0], np.ones((len(data), 1)))
+        return self.family.impute(params, _read(data).rows, np.ones((len(data), 1)))
 
 
 class Murray:

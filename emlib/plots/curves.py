@@ -14,9 +14,6 @@ from emlib.plots.subjects import result_of
 
 MARKERS = "osDpv<>dP1234+"
 IN_COLOUR = 5  # lines; the others are grey
-IN_FOCUS = 15  # the range is four times that of at most this many of the best fits
-LONG_NAME = 20  # letters; a legend with a longer one goes below the axes
-GREY = (0.68, 0.68, 0.68)
 
 
 def ascent(trace: Any, ax: Axes | None = None, label: str | None = None) -> Axes:
@@ -83,7 +80,7 @@ def selection(table: Any, criterion: str | None = None, ax: Axes | None = None) 
     names, kinds = np.unique_inverse([kind_of(row) for row in table])
     ranking = np.argsort(line.round(3), kind="stable")
     leaders = sorted([*dict.fromkeys(kinds[ranking])][:IN_COLOUR])
-    colours = np.tile(GREY, (len(names), 1))
+    colours = np.full((len(names), 3), 0.68)  # grey
     colours[leaders] = hues(np.arange(len(leaders)))
 
     ax = axes_or_new(ax)
@@ -113,7 +110,7 @@ def selection(table: Any, criterion: str | None = None, ax: Axes | None = None) 
     _whole_ticks(ax)
     crowded = {"ncols": 2, "fontsize": "small", "columnspacing": 0.8}
     options: dict[str, Any] = crowded if len(names) > IN_COLOUR + 1 else {}
-    if max(map(len, names)) > LONG_NAME:
+    if max(map(len, names)) > 20:  # too wide to stand beside the axes
         options = {"bbox_to_anchor": (0, -0.2), "fontsize": "small"}
     legend(ax, **{"loc": "upper left", "bbox_to_anchor": (1, 1)} | options)
     return ax
@@ -121,7 +118,6 @@ def selection(table: Any, criterion: str | None = None, ax: Axes | None = None) 
 
 def _without_credit(table: Sequence[Mapping[str, Any]], criterion: str) -> np.ndarray:
     """Return each fit's criterion, plus what its score adds for a collapse."""
-
     frame = pd.DataFrame(table or {criterion: []})
     if "score" not in frame:
         return frame[criterion].to_numpy(float)
@@ -133,8 +129,9 @@ def _without_credit(table: Sequence[Mapping[str, Any]], criterion: str) -> np.nd
 
 def _readable_range(values: np.ndarray) -> tuple[float, float]:
     # The worst fits are often so bad that they would flatten the part that matters.
+    # So the range is four times that of the better half, or of the best 15.
     best = values.min()
-    middle = min(np.median(values), np.sort(values)[:IN_FOCUS][-1])
+    middle = min(np.median(values), np.sort(values)[:15][-1])
     span = max(min(values.max() - best, 4 * (middle - best)), 10.0)
     return best - 0.1 * span, best + 1.1 * span
 

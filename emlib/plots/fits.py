@@ -1,7 +1,7 @@
 """``Fit.plot``: which panels suit a model, and how they are laid out."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from itertools import combinations
 from typing import Any
@@ -17,14 +17,13 @@ from emlib.data.sequences import firsts, lengths_of
 from emlib.data.summary import steps_of
 from emlib.data.table import Table
 from emlib.families import Bernoulli, Binomial, Categoricals, Lines
-from emlib.fitting.marginals import Part, split_fit
+from emlib.families.product import Part, parts_of
 from emlib.fitting.results import Fit
 from emlib.models import HMM
 from emlib.models.gate import given_columns, log_probabilities
 from emlib.plots.curves import ascent
-from emlib.plots.gaussians import blend
 from emlib.plots.panels import GRID, Panels
-from emlib.plots.style import hues, name_axes
+from emlib.plots.style import PALETTE, blend, legend, name_axes
 
 Draw = Callable[[Axes], object]
 
@@ -42,7 +41,8 @@ def draw_fit(fit: Fit[Any], columns: Any, ax: Any) -> Any:
     table, K = summary.sample, len(params.components)
     if over_time := isinstance(model, HMM):
         table = steps_of(summary.table, np.arange(min(len(summary.table), MOST_STEPS)))
-    posterior, parts = model.posterior(params, table), split_fit(model, params, table)
+    posterior = model.posterior(params, table)
+    parts = parts_of(model.family, params.components, table)
     weights = getattr(params, "weights", posterior.mean(axis=0))
     chosen = [
         (Panels(part, weights[:K], posterior[:, :K]), own)
@@ -54,7 +54,8 @@ def draw_fit(fit: Fit[Any], columns: Any, ax: Any) -> Any:
     else:
         draws = [draw for panels, own in chosen for draw in _side_by_side(panels, own)]
         if params.gate is not None and columns is None:
-            draws += _gates(params.gate, table, K)
+            predictors = range(min(params.gate.shape[1] - 1, MOST_COLUMNS))
+            draws += [partial(_gate, params.gate, table, K, j) for j in predictors]
     axes = _new_axes(len(draws), over_time, parts) if ax is None else np.ravel(ax)
     for draw, own_ax in zip(draws, axes):
         draw(own_ax)
@@ -63,13 +64,21 @@ def draw_fit(fit: Fit[Any], columns: Any, ax: Any) -> Any:
     names = [f"{'state' if over_time else 'component'} {k}" for k in range(K)]
     if table.classes is not None:
         names[: len(table.classes)] = table.classes
-    _legend([*names, "noise"], weights, K, axes[0], whole_figure=ax is None)
+    colours = blend(np.eye(len(weights), K))
+    handles = [
+        Patch(color=colour, label=f"{name} ({weight:.0%})")
+        for name, weight, colour in zip([*names, "noise"], weights, colours)
+    ]
+    if len(handles) > 1:
+        above = {"loc": "outside upper center", "ncols": ACROSS}
+        owner, place = (axes[0].figure, above) if ax is None else (axes[0], {})
+        legend(owner, handles=handles, fontsize="small", **place)
     return axes[0] if len(axes) == 1 else axes
 
 
 def _chosen(parts: list[Part], columns: Any) -> list[list[int]]:
     """Return for each part the numbers of its columns to draw."""
-    names = [list(part.table.names or range(len(part.table.columns))) for part in parts]
+    names = [list(part.table.headers) for part in parts]
     if columns is None:
         return [
             list(range(len(own)))[: None if _has_items(part) else MOST_COLUMNS]
@@ -84,9 +93,8 @@ def _chosen(parts: list[Part], columns: Any) -> list[list[int]]:
 
 def _has_items(part: Part) -> bool:
     """Say whether a part's columns all fit in one panel of profiles."""
-    return isinstance(part.components, Categoricals) or isinstance(
-        part.family, Bernoulli
-    )
+    answers = isinstance(part.components, Categoricals)
+    return answers or isinstance(part.family, Bernoulli)
 
 
 def _side_by_side(panels: Panels, columns: list[int]) -> list[Draw]:
@@ -105,20 +113,16 @@ def _side_by_side(panels: Panels, columns: list[int]) -> list[Draw]:
     return [partial(panels.density, j) for j in columns]
 
 
-def _gates(gate: Array, table: Table, K: int) -> Iterator[Draw]:
-    """Yield panels of the weights against a predictor, the others at their means."""
+def _gate(gate: Array, table: Table, K: int, j: int, ax: Axes) -> None:
+    """Draw the weights against predictor j, with the others at their means."""
     X = given_columns(table)
-
-    def draw(j: int, ax: Axes) -> None:
-        grid = np.tile(np.average(X, axis=0, weights=table.counts), (GRID, 1))
-        grid[:, j] = np.linspace(X[:, j].min(), X[:, j].max(), GRID)
-        curves = np.exp(log_probabilities(gate, grid)).T
-        for curve, colour in zip(curves, blend(np.eye(len(curves), K))):
-            ax.plot(grid[:, j], curve, color=colour)
-        ax.set_ylim(0, 1)
-        name_axes(ax, table.columns[j], "weight")
-
-    return (partial(draw, j) for j in range(min(X.shape[1], MOST_COLUMNS)))
+    grid = np.tile(np.average(X, axis=0, weights=table.counts), (GRID, 1))
+    grid[:, j] = np.linspace(X[:, j].min(), X[:, j].max(), GRID)
+    curves = np.exp(log_probabilities(gate, grid)).T
+    for curve, colour in zip(curves, blend(np.eye(len(curves), K))):
+        ax.plot(grid[:, j], curve, color=colour)
+    ax.set_ylim(0, 1)
+    name_axes(ax, table.columns[j], "weight")
 
 
 def _over_time(
@@ -127,8 +131,7 @@ def _over_time(
     """Return a panel for each response of an HMM, and one for the states' posterior."""
 
     def states(ax: Axes) -> None:
-        colours = hues(np.arange(posterior.shape[1]))
-        ax.stackplot(np.arange(len(path)), posterior.T, colors=colours, lw=0)
+        ax.stackplot(np.arange(len(path)), posterior.T, colors=PALETTE, lw=0)
         starts = firsts(lengths_of(table))[1:]
         if len(starts) < len(path) / 20:  # more lines would hide the picture
             ax.vlines(starts - 0.5, 0, 1, color="white")
@@ -136,8 +139,7 @@ def _over_time(
 
     draws: list[Draw] = []
     for panels, columns in chosen:
-        part = panels.part
-        responses = range(len(part.table.columns))[part.family.responses]
+        responses = panels.part.responses
         drawn = [j for j in columns if j in responses] or responses
         draws += [partial(panels.series, j, path) for j in drawn[:MOST_COLUMNS]]
     return [*draws, states]
@@ -157,20 +159,3 @@ def _new_axes(n: int, over_time: bool, parts: list[Part]) -> Array:
     for spare in axes[n:]:
         spare.remove()
     return axes[:n]
-
-
-def _legend(
-    names: list[str], weights: Array, K: int, ax: Axes, whole_figure: bool
-) -> None:
-    """Name the colour of each component, with its weight."""
-    handles = [
-        Patch(color=colour, label=f"{name} ({weight:.0%})")
-        for name, weight, colour in zip(names, weights, blend(np.eye(len(weights), K)))
-    ]
-    owner: Any = ax.figure if whole_figure else ax
-    place = {"loc": "outside upper center", "ncols": ACROSS} if whole_figure else {}
-    if len(handles) > 1:
-        for text in owner.legend(
-            handles=handles, fontsize="small", **place
-        ).get_texts():
-            text.set_parse_math(False)

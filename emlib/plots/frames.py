@@ -12,8 +12,6 @@ from PIL import Image
 
 DPI = 120
 TOLERANCE = 10  # The largest error in a colour channel, out of 255.
-LEVELS = 24  # Steps of brightness from black to white, which both stay exact.
-PALE, FINE, COARSE = 18, 3, 9  # Channels closer than the first take the fine step.
 
 
 def render(
@@ -89,8 +87,9 @@ def _rounded(colours: np.ndarray) -> np.ndarray:
     """
     brightest = colours.max(axis=1, keepdims=True)
     below = brightest - colours
-    step = np.where(below < PALE, FINE, COARSE)
-    level = np.round(np.round(brightest * (LEVELS / 255)) * (255 / LEVELS))
+    step = np.where(below < 18, 3, 9)  # finer near grey, where a tint would show
+    levels = 24  # from black to white, which both stay exact
+    level = np.round(np.round(brightest * (levels / 255)) * (255 / levels))
     return np.maximum(level - np.round(below / step) * step, 0)
 
 

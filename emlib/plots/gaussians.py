@@ -11,9 +11,17 @@ from numpy.typing import ArrayLike
 from scipy.optimize import linear_sum_assignment
 
 from emlib.data.table import as_array, read
-from emlib.plots.points import Columns, View, gaussians_of, log_gaussians, view_of
-from emlib.plots.style import axes_or_new, hues, name_axes
-from emlib.plots.subjects import fit_of, is_gaussian_mixture, params_of
+from emlib.estimator import GaussianMixture
+from emlib.plots.points import (
+    Columns,
+    View,
+    gaussians_of,
+    log_gaussians,
+    marginal,
+    view_of,
+)
+from emlib.plots.style import axes_or_new, blend, dots, hues, name_axes, shade
+from emlib.plots.subjects import fit_of, is_gaussian_mixture, result_of
 
 
 def ellipses(
@@ -42,7 +50,9 @@ def ellipses(
         Passed to each ``matplotlib.patches.Ellipse``, such as ``linestyle="--"``.
     """
     if covariances is None:
-        own = gaussians_of(params_of(means))
+        if isinstance(result := result_of(means), GaussianMixture):
+            means = result.params_
+        own = gaussians_of(fit.params if (fit := fit_of(means)) else means)
         means, covariances = own.means[:, :2], own.matrices[:, :2, :2]
     means, covariances = np.asarray(means, float), np.asarray(covariances, float)
     if means.shape[1:] != (2,) or covariances.shape != (len(means), 2, 2):
@@ -99,25 +109,22 @@ def mixture(
     if fit := fit_of(X) if params is None else fit_of(params, X):
         if not is_gaussian_mixture(fit):
             return fit.plot(columns, axes_or_new(ax))
-        X, params = fit.data, params_of(fit)
+        X, params = fit.data, fit.params
         if responsibilities is None:
             responsibilities = fit.posteriors()
     view = view_of(X, params, columns)
     n, K = len(view.table), len(params.weights)
-    shares = (
-        np.zeros((n, K)) if responsibilities is None else as_array(responsibilities)
-    )
-    if shares.shape != (n, K):
-        shape = shares.shape
+    shares = np.zeros((n, K))
+    if responsibilities is not None:
+        shares = as_array(responsibilities)
+    if (shape := shares.shape) != (n, K):
         raise ValueError(f"responsibilities must have shape {(n, K)}, not {shape}")
-    points, colours = view.points, blend(shares[view.seen])
-
-    ax = axes_or_new(ax)
+    ax, colours = axes_or_new(ax), blend(shares[view.seen])
     if len(view.drawn) == 1:
         _histogram(view, params, colours, ax)
     else:
-        ax.scatter(points[:, 0], points[:, 1], dot_area(len(points)), colours, lw=0)
-        ellipses(*view.marginal(params), ax)
+        dots(ax, view.points[:, 0], view.points[:, 1], colours)
+        ellipses(*marginal(params.components, view.drawn), ax)
     name_axes(ax, *view.labels)
     return ax
 
@@ -151,7 +158,7 @@ def clusters(
     if fit := fit_of(X) if params is None else fit_of(params, X):
         if not is_gaussian_mixture(fit):
             raise ValueError("clusters draws a plain Gaussian mixture: use fit.plot()")
-        X, params = fit.data, params_of(fit)
+        X, params = fit.data, fit.params
         predicted = fit.labels() if predicted is None else predicted
     view, K = view_of(X, params), len(params.weights)
     if predicted is None:
@@ -159,24 +166,27 @@ def clusters(
             "with bare parameters, give each point's component as predicted"
         )
     labels, predicted = read(true_labels, text=True).rows, as_array(predicted)
-    if (d := view.table.rows.shape[1]) != 2:
+    n, d = view.table.rows.shape
+    if d != 2:
         raise ValueError(f"X must have two columns, not {d}")
-    n = len(view.table)
     if not labels.shape == predicted.shape == (n,):
         raise ValueError(f"true_labels and predicted must have shape {(n,)}")
     if not np.isin(predicted, range(K)).all():
         raise ValueError(f"predicted must hold component numbers from 0 to {K - 1}")
     X, predicted = view.points, predicted[view.seen].astype(int)
     truth = np.unique(labels, return_inverse=True)[1][view.seen]
-    shades = matched_hues(truth, predicted, K)
+    # Columns past the last true cluster are empty, and stand for the new hues.
+    shared = np.zeros((K, max(K, truth.max() + 1)))
+    np.add.at(shared, (predicted, truth), 1)
+    shades = hues(linear_sum_assignment(shared, maximize=True)[1])
 
     if axes is None:
         axes = plt.subplots(1, 2, figsize=(7.5, 3.9), layout="constrained")[1]
     left, right = axes
     edge = np.ceil(np.abs(X).max())
-    left.scatter(X[:, 0], X[:, 1], dot_area(len(X)), hues(truth), lw=0)
+    dots(left, X[:, 0], X[:, 1], hues(truth))
     _shade_densities(params, shades, edge, right)
-    right.scatter(X[:, 0], X[:, 1], dot_area(len(X)), shades[predicted], lw=0)
+    dots(right, X[:, 0], X[:, 1], shades[predicted])
     right.plot(*params.components.means.T, "k*", ms=13, mec="white", mew=0.6)
     left.set_title("True clusters")
     right.set_title(f"Fitted, K = {K}")
@@ -186,30 +196,8 @@ def clusters(
     return axes
 
 
-def matched_hues(truth: np.ndarray, predicted: np.ndarray, K: int) -> np.ndarray:
-    """Return RGB colours (K, 3): each component takes that of its paired cluster.
-
-    `truth` (n,) and `predicted` (n,) number the clusters and the components from 0.
-    """
-    # Columns past the last true cluster are empty, and stand for the new hues.
-    shared = np.zeros((K, max(K, truth.max() + 1)))
-    np.add.at(shared, (predicted, truth), 1)
-    return hues(linear_sum_assignment(shared, maximize=True)[1])
-
-
-def blend(shares: np.ndarray) -> np.ndarray:
-    """Return colours (n, 3) that mix the components' in shares (n, K), and grey."""
-    rest = 1 - shares.sum(axis=1, keepdims=True)
-    return (shares @ hues(np.arange(shares.shape[1])) + 0.55 * rest).clip(0, 1)
-
-
-def dot_area(n: int) -> float:
-    """Return the area of a marker that suits n points."""
-    return float(np.clip(250 / np.sqrt(max(n, 1)), 1, 30))
-
-
 def _histogram(view: View, params: Any, colours: np.ndarray, ax: Axes) -> None:
-    y, (means, matrices) = view.points[:, 0], view.marginal(params)
+    y, (means, matrices) = view.points[:, 0], marginal(params.components, view.drawn)
     bins = int(np.clip(3 * np.sqrt(len(y)), 10, 60))
     ax.hist(y, bins, weights=view.table.counts[view.seen], density=True, color="0.87")
     ax.scatter(y, np.zeros_like(y), 90, colours, marker="|", lw=1, clip_on=False)
@@ -219,8 +207,7 @@ def _histogram(view: View, params: Any, colours: np.ndarray, ax: Axes) -> None:
     grid = np.linspace(y.min() - margin, y.max() + margin, 400)
     grid = np.union1d(grid, near.clip(grid[0], grid[-1]))
     parts = params.weights * np.exp(log_gaussians(grid[:, None], means, matrices))
-    for part, hue in zip(parts.T, hues(np.arange(parts.shape[1]))):
-        ax.fill_between(grid, part, color=hue, alpha=0.45, lw=0)
+    shade(ax, grid, parts)
     ax.plot(grid, parts.sum(axis=1), "k", lw=1.5, label="mixture")
 
 
@@ -231,6 +218,6 @@ def _shade_densities(params: Any, shades: np.ndarray, edge: float, ax: Axes) -> 
     modes = np.diag(log_gaussians(means, means, matrices))
     # The lowest level encloses 95% of the flattest component.
     levels = np.linspace(modes.min() - np.log(20), modes.max(), 6)
-    for height, shade in zip(heights.T, shades):
-        fills = [(*shade, alpha) for alpha in np.linspace(0.12, 0.6, 5)]
+    for height, hue in zip(heights.T, shades):
+        fills = [(*hue, alpha) for alpha in np.linspace(0.12, 0.6, 5)]
         ax.contourf(x, y, height.reshape(x.shape), levels, colors=fills, zorder=0)

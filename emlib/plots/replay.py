@@ -7,12 +7,15 @@ from typing import Any
 import numpy as np
 
 from emlib.core.probability import log, normalise
+from emlib.core.run import run_em
+from emlib.core.trace import Trace
+from emlib.fitting.results import Latent
 from emlib.plots.curves import ascent
 from emlib.plots.gaussians import mixture
 from emlib.plots.player import Player, player
 from emlib.plots.points import Columns, log_gaussians, view_of
 from emlib.plots.style import PALETTE
-from emlib.plots.subjects import fit_of, is_gaussian_mixture, replayed
+from emlib.plots.subjects import fit_of, is_gaussian_mixture
 
 MAX_BYTES = 500_000
 
@@ -53,7 +56,8 @@ def play_trace(
         A description of the figure, in place of the general one.
     """
     if fit := fit_of(trace, X):
-        trace, X = replayed(fit), fit.data if is_gaussian_mixture(fit) else None
+        trace = _replayed(fit._latent) if fit._latent else fit.trace
+        X = fit.data if is_gaussian_mixture(fit) else None
     if not hasattr(trace, "iterates"):
         raise TypeError(f"play_trace needs a trace from run_em, not {trace!r}")
     if max_frames < 2:
@@ -89,6 +93,13 @@ def play_trace(
         if len(result.html) <= MAX_BYTES or count <= 2:
             return result
         count = max(2, int(0.8 * count * MAX_BYTES / len(result.html)))
+
+
+def _replayed(fit: Latent) -> Trace:
+    """Return plain EM from a copy of a fit in which each row is 70% spread evenly."""
+    resp, blur = fit.model.posterior(fit.params, fit.sample), 0.7
+    start = fit.model.start_from(fit.sample, (1 - blur) * resp + blur / resp.shape[1])
+    return run_em(fit.model, fit.sample, start)
 
 
 def _posterior(X: np.ndarray, params: Any) -> np.ndarray:

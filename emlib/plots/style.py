@@ -1,5 +1,6 @@
-"""The book's one look: a matplotlib style and its palette."""
+"""The book's one look: a matplotlib style, its palette, and the marks drawn in it."""
 
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -23,9 +24,26 @@ def hues(indices: np.ndarray) -> np.ndarray:
     return to_rgba_array(PALETTE)[indices % len(PALETTE), :3]
 
 
-def legend(ax: Axes, **options: Any) -> None:
-    """Add a legend whose entries are plain text, dollar signs and all."""
-    for text in ax.legend(**options).get_texts():
+def blend(shares: np.ndarray) -> np.ndarray:
+    """Return colours (n, 3) that mix the components' in shares (n, K), and grey."""
+    rest = 1 - shares.sum(axis=1, keepdims=True)
+    return (shares @ hues(np.arange(shares.shape[1])) + 0.55 * rest).clip(0, 1)
+
+
+def dots(ax: Axes, x: np.ndarray, y: np.ndarray, colours: np.ndarray) -> None:
+    """Draw n points in colours (n, 3), the smaller the more there are."""
+    ax.scatter(x, y, np.clip(250 / np.sqrt(max(len(x), 1)), 1, 30), colours, lw=0)
+
+
+def shade(ax: Axes, grid: np.ndarray, curves: np.ndarray) -> None:
+    """Fill the area under each component's curve (m, K), on a grid (m,)."""
+    for curve, hue in zip(curves.T, cycle(PALETTE)):
+        ax.fill_between(grid, curve, color=hue, alpha=0.45, lw=0)
+
+
+def legend(owner: Any, **options: Any) -> None:
+    """Give axes or a figure a legend of plain text, dollar signs and all."""
+    for text in owner.legend(**options).get_texts():
         text.set_parse_math(False)
 
 

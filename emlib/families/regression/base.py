@@ -111,9 +111,7 @@ class BaseRegression(BaseFamily):
                     "regression needs a tuple (predictors, response), or a table with "
                     f"the response last, not data of shape {table.rows.shape}"
                 )
-        table = table.but(
-            rows=np.asarray(table.rows, dtype=float), responses=self.responses
-        )
+        table = table.but(rows=np.asarray(table.rows, float), responses=self.responses)
         check_finite(table, ~np.isnan(table.rows[:, -1:]))
         return table
 
@@ -141,12 +139,9 @@ class BaseRegression(BaseFamily):
 
     def _named_as(self, table: Table) -> Self:
         layout, last = table.layout or {}, 1 + (self._size is not None)
-        return altered(
-            self,
-            _names=table.names and table.names[:-last],
-            _levels=layout.get("levels"),
-            _columns=layout.get("columns"),
-        )
+        names = table.names and table.names[:-last]
+        levels, columns = layout.get("levels"), layout.get("columns")
+        return altered(self, _names=names, _levels=levels, _columns=columns)
 
     def _check_responses(self, table: Table) -> None:
         """Raise ValueError if the family cannot have some response of a table."""
@@ -155,9 +150,8 @@ class BaseRegression(BaseFamily):
         """Return the family with the table's names; refuse what cannot be fitted."""
         table, d = summary.table, len(summary.table.columns)
         kept = np.delete(np.arange(d), [-2] * (self._size is not None))
-        check_predictors(
-            *(t if len(kept) == d else t.keeping(kept) for t in (table, summary.sample))
-        )
+        tables = table, summary.sample
+        check_predictors(*(t if len(kept) == d else t.keeping(kept) for t in tables))
         over_blocks(table, self._check_responses)
         new = self._named_as(table)
         new._shared(Lines([0], np.zeros((1, len(kept) - 1))))  # which checks the names
@@ -210,14 +204,11 @@ class BaseRegression(BaseFamily):
         slopes = int(np.sum(~self._shared(components)))
         return 1 + slopes + (self.dispersion is not None)
 
-    def _flatten(
-        self, lines: Lines, coefficients: Array, extra: Any, fixed: Fixed
-    ) -> Array:
-        free = coefficients[free_coefficients(self._shared(lines), len(lines))]
-        parts = {"coefficients": free, self.dispersion: extra}
-        return np.concatenate(
-            [[], *(v for k, v in parts.items() if k and k not in fixed)]
-        )
+    def _flatten(self, lines: Lines, table: Array, fixed: Fixed) -> Array:
+        """Return the free entries of a table (K, 1 + p), then the free dispersions."""
+        free = free_coefficients(self._shared(lines), len(lines))
+        parts = {"coefficients": table[free]} | lines._extras
+        return np.concatenate([[], *(v for k, v in parts.items() if k not in fixed)])
 
     def _extra(self, lines: Lines) -> Any:
         return getattr(lines, self.dispersion) if self.dispersion else None
@@ -225,7 +216,7 @@ class BaseRegression(BaseFamily):
     def to_vector(self, components: Lines, fixed: Fixed = ()) -> Array:
         """Return (p,), each line's height and own slopes, then its dispersion."""
         coefficients = np.column_stack([components.heights, components.slopes])
-        return self._flatten(components, coefficients, self._extra(components), fixed)
+        return self._flatten(components, coefficients, fixed)
 
     def from_vector(self, vector: Array, like: Lines, fixed: Fixed = ()) -> Lines:
         """Invert ``to_vector``."""
@@ -243,7 +234,7 @@ class BaseRegression(BaseFamily):
     def units(self, components: Lines, fixed: Fixed = ()) -> Array:
         """Return the size (p,) of each entry of the vector."""
         sizes = np.outer(_deviations(components), np.r_[1, 1 / components.spreads])
-        return self._flatten(components, sizes, self._extra(components), fixed)
+        return self._flatten(components, sizes, fixed)
 
     def named(
         self, components: Lines, columns: list[str], fixed: Fixed = ()

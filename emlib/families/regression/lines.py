@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 
 from emlib.core.probability import frozen
 from emlib.core.protocols import Array, altered
-from emlib.data.columns import Names, column_order
-from emlib.data.table import Table, read
+from emlib.data.columns import Names
+from emlib.data.named import as_frame, chosen
+from emlib.data.table import read
 
 
 class Lines:
@@ -37,7 +38,6 @@ class Lines:
         The predictors' names, if the lines were fitted to a frame.
     """
 
-    EXTRAS = ("variances", "sizes")
     names: Names = None
     sizes: Array | None = None
 
@@ -76,16 +76,13 @@ class Lines:
         A frame's columns are taken by name, if the lines have names. For counts,
         the value is the logarithm of the mean, and for successes their log odds.
         """
-        table = (
-            Table(X) if isinstance(X, np.ndarray) and X.dtype.kind == "f" else read(X)
-        )
-        order = (
-            self.names and table.rows.ndim > 1 and column_order(table.names, self.names)
-        )
-        X = table.rows[:, order] if order else table.rows
-        return (
-            self.above_origins(X[:, None] if X.ndim == 1 else X) + self.origins[:, -1:]
-        ).T
+        if not isinstance(X, np.ndarray) or X.dtype.kind != "f":
+            table = read(X)
+            if self.names and table.names and table.rows.ndim > 1:
+                table = read(chosen(as_frame(table), self.names))
+            X = table.rows
+        heights = self.above_origins(X[:, None] if X.ndim == 1 else X)
+        return (heights + self.origins[:, -1:]).T
 
     def above_origins(self, X: Array) -> Array:
         """Return each line's height (K, n) above its origin, at predictors (n, p)."""
@@ -118,9 +115,8 @@ class Lines:
 
     @property
     def _extras(self) -> dict[str, Array]:
-        return {
-            name: v for name in self.EXTRAS if (v := getattr(self, name)) is not None
-        }
+        extras = {"variances": self.variances, "sizes": self.sizes}
+        return {name: v for name, v in extras.items() if v is not None}
 
     @property
     def _arrays(self) -> list[str]:
@@ -133,10 +129,8 @@ class Lines:
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
         """Return the lines of several runs as one list."""
-        names = parts[0]._arrays
-        return parts[0].but(
-            **{n: np.concatenate([vars(p)[n] for p in parts]) for n in names}
-        )
+        each = {name: [vars(p)[name] for p in parts] for name in parts[0]._arrays}
+        return parts[0].but(**{name: np.concatenate(v) for name, v in each.items()})
 
     def __repr__(self) -> str:
         columns = {"intercept": self.intercepts}
