@@ -108,15 +108,16 @@ def on_her_file(pages, monkeypatch):
     """Run a chapter's imports and "Your own data", with the edits that a reader makes.
 
     With ``define``, the chapter's functions come too, but none of its other data.
+    With ``read_only``, the section stops after the cell that reads her file.
     """
     monkeypatch.setattr(plt, "show", lambda: plt.gcf().canvas.draw())
 
-    def run(chapter, file, *changes, define=False, **settings):
+    def run(chapter, file, *changes, define=False, read_only=False, **settings):
         cells, names = pages[chapter].cells, {}
         code = [cell.source if cell.cell_type == "code" else "" for cell in cells]
         first = next(i for i, text in enumerate(code) if text.startswith("# Your file"))
         last = next(i for i, cell in enumerate(cells) if "## Recap" in cell.source)
-        section = "\n".join(code[first:last])
+        section = "\n".join(code[first : first + 1 if read_only else last])
         for name, value in (settings | {"my_file": str(file)}).items():
             line = re.search(rf"(?m)^{name} = .*", section)[0]
             changes += ((line, f"{name} = {value!r}"),)
@@ -142,10 +143,10 @@ def on_her_file(pages, monkeypatch):
 def on_her_table(on_her_file, tmp_path):
     """Do the same for a frame, saved as a spreadsheet saves it."""
 
-    def run(chapter, table, sep=",", decimal=".", **options):
+    def run(chapter, table, sep=",", decimal=".", changes=(), **options):
         path = tmp_path / "mine.csv"
         table.to_csv(path, index=False, sep=sep, decimal=decimal, encoding="utf-8-sig")
-        return on_her_file(chapter, path, **options)
+        return on_her_file(chapter, path, *changes, **options)
 
     return run
 

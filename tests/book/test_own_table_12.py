@@ -1,8 +1,7 @@
 """Chapter 12 on a reader's counts: the imports and her section, and no other cell."""
 
-import re
+from functools import partial
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,26 +11,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceW
 
 
 @pytest.fixture
-def run(pages, tmp_path, monkeypatch):
-    cells = pages["12-other-mixtures"].cells
-    first = next(i for i, c in enumerate(cells) if "# Your file here" in c.source)
-    last = next(i for i, c in enumerate(cells) if "## Recap" in c.source)
-    imports = next(c for c in cells if c.source.startswith("# Imports"))
-    code = [c.source for c in [imports, *cells[first:last]] if c.cell_type == "code"]
-    monkeypatch.setattr(plt, "show", lambda: plt.gcf().canvas.draw())
-
-    def run(table, sep=",", told="None"):
-        path, names = tmp_path / "mine.csv", {}
-        table.to_csv(path, index=False, sep=sep, encoding="utf-8-sig")
-        source = "\n".join(code).replace("sep=None", f"sep={told}")
-        source = re.sub(r"datasets\.path\(.*", lambda _: repr(str(path)), source)
-        source = re.sub(r"(?m)^my_column = .*", 'my_column = "visits"', source)
-        with plt.rc_context():
-            exec(source, names)
-        return names
-
-    yield run
-    plt.close("all")
+def run(on_her_table):
+    return partial(on_her_table, "12-other-mixtures", my_column="visits")
 
 
 def visits(rates):
@@ -57,7 +38,8 @@ def test_a_file_of_one_column_is_told_what_to_do(run):
     table = visits(np.full(100, 3))[["visits"]]
     with pytest.raises(ValueError, match="One column"):
         run(table)
-    assert len(run(table, told='","')["my_best"].weights) == 1
+    names = run(table, changes=[("sep=None", 'sep=","')])
+    assert len(names["my_best"].weights) == 1
 
 
 @pytest.mark.parametrize("value", [-999, 2.5, "few"])

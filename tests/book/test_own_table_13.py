@@ -1,34 +1,15 @@
 """Chapter 13 for a reader who brings a table of her own."""
 
-import re
+from functools import partial
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
 
 
 @pytest.fixture
-def run_section(pages, monkeypatch):
-    """Run only the imports and "Your own data", on a file and some of its columns."""
-    cells = pages["13-missing-data"].cells
-    first, last = (
-        next(i for i, cell in enumerate(cells) if heading in cell.source)
-        for heading in ("## Your own data", "## Recap")
-    )
-    chosen = [cells[1], *cells[first:last]]
-    code = "\n".join(cell.source for cell in chosen if cell.cell_type == "code")
-    monkeypatch.setattr(plt, "show", lambda: None)
-
-    def run(file, columns):
-        hers = re.sub(r"(?m)^my_(file|columns) = .*", r"my_\1 = her_\1", code)
-        names = {"her_file": file, "her_columns": columns}
-        with plt.rc_context():
-            exec(hers, names)
-        return names
-
-    yield run
-    plt.close("all")
+def run_section(on_her_file):
+    return partial(on_her_file, "13-missing-data", my_columns=["height", "weight"])
 
 
 @pytest.fixture
@@ -47,7 +28,7 @@ def people():
 @pytest.mark.parametrize("separator", [",", ";", "\t"])
 def test_her_table_gets_a_fit(run_section, people, tmp_path, separator, encoding):
     people.to_csv(tmp_path / "my.csv", sep=separator, index=False, encoding=encoding)
-    names = run_section(tmp_path / "my.csv", ["height", "weight"])
+    names = run_section(tmp_path / "my.csv")
 
     complete = people.dropna()
     line = np.polyfit(complete["height"], complete["weight"], 1)
@@ -59,4 +40,4 @@ def test_her_table_gets_a_fit(run_section, people, tmp_path, separator, encoding
 def test_text_is_not_cast_to_numbers(run_section, people, tmp_path):
     people.to_csv(tmp_path / "my.csv", sep=";", decimal=",", index=False)
     with pytest.raises(ValueError, match="'height', 'weight'.* hold text"):
-        run_section(tmp_path / "my.csv", ["height", "weight"])
+        run_section(tmp_path / "my.csv")

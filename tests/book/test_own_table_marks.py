@@ -3,9 +3,8 @@
 Told only of the decimal comma, pandas' Python parser reads it as 1.087.
 """
 
-import re
+from functools import partial
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 
@@ -20,26 +19,18 @@ COLUMNS = {
 }
 
 
-def read(page, path, **settings):
-    """Run the imports and the cell that reads the file, and return its table."""
-    path.write_text(FILE)
-    sources, names = [cell.source for cell in page.code_cells], {}
-    source = next(s for s in sources if s.startswith("# Your file here"))
-    for name, value in (settings | {"my_file": str(path)}).items():
-        line = re.search(rf"(?m)^{name} = .*", source)[0]
-        source = source.replace(line, f"{name} = {value!r}")
-    with plt.rc_context():
-        exec(sources[0], names)
-        exec(source, names)
-    return names["my_table"]
+@pytest.fixture
+def read(on_her_file, tmp_path):
+    (path := tmp_path / "mine.csv").write_text(FILE)
+    return partial(on_her_file, file=path, read_only=True)
 
 
 @pytest.mark.parametrize("name", COLUMNS)
-def test_a_point_marks_thousands_beside_decimal_commas(pages, tmp_path, name):
-    table = read(pages[name], tmp_path / "mine.csv", my_decimal=",", **COLUMNS[name])
+def test_a_point_marks_thousands_beside_decimal_commas(read, name):
+    table = read(name, my_decimal=",", **COLUMNS[name])["my_table"]
     assert np.array_equal(table, [[44, 1087, 0.5], [35, 984, 1200.25]])
 
 
-def test_a_misread_count_is_refused(pages, tmp_path):
+def test_a_misread_count_is_refused(read):
     with pytest.raises(ValueError, match="only the counts"):
-        read(pages["12-other-mixtures"], tmp_path / "mine.csv", my_column="b")
+        read("12-other-mixtures", my_column="b")
