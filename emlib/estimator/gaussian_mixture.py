@@ -174,7 +174,8 @@ class GaussianMixture(FittedMixture):
             raise ValueError("n_components has changed since the fit that would go on")
         if "covariances" in self.fixed:
             return params
-        gaussians = self._family(floor).bounded(self.means_, self.covariances_)
+        old = params.components
+        gaussians = self._family(floor).bounded(old.means, old.covariances)
         return MixtureParams(params.weights, gaussians)
 
     def _job(self, summary: TableSummary, X: Any, warm: bool = False) -> Job:

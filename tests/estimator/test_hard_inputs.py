@@ -72,6 +72,14 @@ def test_selection_with_a_redundant_column(two_groups, extra, unit):
     assert select_mixture(X, range(1, 5), random_state=0).best.n_components == 2
 
 
+def test_a_fit_without_its_constant_column_can_go_on(two_groups):
+    X = np.column_stack([two_groups[0], np.full(len(two_groups[0]), 3)])
+    gm = select_mixture(X, 2, "full", random_state=0, warm_start=True).best
+    means = gm.means_
+    for go_on in (gm.partial_fit, gm.fit):
+        np.testing.assert_allclose(go_on(X).means_, means, atol=1e-3)
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_overlapping_groups_reach_the_maximum(seed):
     rng = np.random.default_rng(seed)
