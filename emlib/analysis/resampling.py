@@ -6,7 +6,7 @@ import numpy as np
 
 from emlib.analysis.preparing import for_many_steps
 from emlib.core.evaluation import Flattens, vector
-from emlib.core.extras import HasVector, Reads, Resamples, Splits, has, need
+from emlib.core.extras import HasVector, Reads, Splits, has, need
 from emlib.core.progress import progress
 from emlib.core.protocols import Array, Model, P, Rng, S, Seed
 from emlib.core.run import run_em
@@ -46,9 +46,7 @@ def bootstrap(
     check_params(params)
     if n_samples < 1:
         raise ValueError(f"n_samples must be at least 1, not {n_samples}")
-    if has(model, Resamples):
-        resample = model.resample
-    else:
+    if (resample := getattr(model, "resample", None)) is None:
         data, resample = _units(model, data), _resample
     if has(model, HasVector):
         options.setdefault("method", SQUAREM())

@@ -5,7 +5,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from emlib.core.errors import NotProvidedError
-from emlib.core.extras import Constrained, HasPrior, HasQ, HasVector, has, need
+from emlib.core.extras import HasQ, HasVector, need
 from emlib.core.protocols import Array, Iterate, Model, P, S
 
 
@@ -21,12 +21,14 @@ class Smooth(HasQ, HasVector, Protocol):
 
 def log_prior(model: object, params: object) -> float:
     """Return the model's log prior, or 0 if it has none."""
-    return model.log_prior(params) if has(model, HasPrior) else 0.0
+    prior = getattr(model, "log_prior", None)
+    return prior(params) if prior else 0.0
 
 
 def allows(model: object, params: object) -> bool:
     """Say whether params obey the constraint, if any, of a model or a family."""
-    return not has(model, Constrained) or model.allows(params)
+    constraint = getattr(model, "allows", None)
+    return not constraint or constraint(params)
 
 
 def vector(model: Flattens, params: object) -> Array:

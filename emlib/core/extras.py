@@ -1,7 +1,8 @@
-"""The optional methods of a model: one small protocol for each.
+"""The optional methods of a model, as small protocols.
 
 The docstring of ``Model`` says what each is for. ``has`` asks whether a model
-provides one, and ``need`` insists on it. Both tell the type checker so.
+provides one, and ``need`` insists on it. Both tell the type checker so. A method
+that only one place uses, and can do without, is looked up there with ``getattr``.
 """
 
 from collections.abc import Callable
@@ -27,28 +28,12 @@ class HasUnits(Protocol):
     def units(self, params: Any) -> Array: ...
 
 
-class HasPrior(Protocol):
-    def log_prior(self, params: Any) -> float: ...
-
-
-class Constrained(Protocol):
-    def allows(self, params: Any) -> bool: ...
-
-
 class HasRandomStart(Protocol):
     def random_start(self, data: Any, rng: Rng) -> Any: ...
 
 
-class HasStart(Protocol):
-    def start(self, data: Any) -> Any: ...
-
-
 class Splits(Protocol):
     def split(self, data: Any, n_blocks: int) -> list[Any]: ...
-
-
-class Resamples(Protocol):
-    def resample(self, data: Any, rng: Rng) -> Any: ...
 
 
 class Simulates(Protocol):
@@ -77,10 +62,6 @@ class NamesParameters(Protocol):
 
 class Reads(Protocol):
     def read(self, data: Any) -> Any: ...
-
-
-class FindsEmpty(Protocol):
-    def has_empty_component(self, statistics: Any) -> bool: ...
 
 
 @cache

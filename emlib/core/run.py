@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from emlib.core.errors import AscentError, FallError
-from emlib.core.extras import FindsEmpty, has
 from emlib.core.plain import Plain
 from emlib.core.progress import progress
 from emlib.core.protocols import Iterate, Method, Model, P, S, check_instance
@@ -116,10 +115,8 @@ def run_em(
             if t > 0 and callback:
                 callback(iterate)
             if t > 0 and may_stop and is_met(stop, tol, model, method, recent):
-                empty = has(model, FindsEmpty) and model.has_empty_component(
-                    iterate.statistics
-                )
-                reason = "empty" if empty else stop
+                empty = getattr(model, "has_empty_component", None)
+                reason = "empty" if empty and empty(iterate.statistics) else stop
                 break
             if t >= max_iter:
                 break

@@ -213,7 +213,7 @@ class Product(BaseFamily):
 
     # Each method below is that of the parts, joined.
 
-    def _zip(self, components: Any, *others: Iterable[Any]) -> Iterator[Any]:
+    def _split(self, components: Any, *others: Iterable[Any]) -> Iterator[Any]:
         """Yield each family, with its own components and its entry of each other."""
         own = [components] if self.single else components.parts
         return zip(self._each, own, *others)
@@ -222,19 +222,19 @@ class Product(BaseFamily):
         return parts[0] if self.single else Parts(parts)
 
     def log_density(self, components: Any, y: Any) -> Array:
-        each = self._zip(components, self._rows(y))
+        each = self._split(components, self._rows(y))
         return reduce(add, (f.log_density(c, rows) for f, c, rows in each))
 
     def statistics(self, components: Any, y: Any, resp: Array) -> Any:
-        each = self._zip(components, self._rows(y))
+        each = self._split(components, self._rows(y))
         return _Statistics([f.statistics(c, rows, resp) for f, c, rows in each])
 
     def maximise(self, statistics: Any, components: Any, fixed: Fixed = ()) -> Any:
-        each = self._zip(components, statistics.parts)
+        each = self._split(components, statistics.parts)
         return self._join([f.maximise(s, c, fixed) for f, c, s in each])
 
     def smoothed(self, components: Any, statistics: Any) -> Any:
-        each = self._zip(components, statistics.parts)
+        each = self._split(components, statistics.parts)
         return self._join([f.smoothed(c, s) for f, c, s in each])
 
     def start(self, y: Array, resp: Array) -> Any:
@@ -245,37 +245,37 @@ class Product(BaseFamily):
         return self._join([f.around(few, every) for f, few, every in each])
 
     def _q(self, components: Any, statistics: Any) -> float:
-        return sum(f.q(c, s) for f, c, s in self._zip(components, statistics.parts))
+        return sum(f.q(c, s) for f, c, s in self._split(components, statistics.parts))
 
     def log_prior(self, components: Any) -> float:
-        return sum(f.log_prior(c) for f, c in self._zip(components))
+        return sum(f.log_prior(c) for f, c in self._split(components))
 
     def allows(self, components: Any) -> bool:
-        return all(allows(f, c) for f, c in self._zip(components))
+        return all(allows(f, c) for f, c in self._split(components))
 
     def n_parameters(self, components: Any, fixed: Fixed = ()) -> int:
-        return sum(f.n_parameters(c, fixed) for f, c in self._zip(components))
+        return sum(f.n_parameters(c, fixed) for f, c in self._split(components))
 
     def to_vector(self, components: Any, fixed: Fixed = ()) -> Array:
-        return np.concatenate([f.to_vector(c, fixed) for f, c in self._zip(components)])
+        return np.hstack([f.to_vector(c, fixed) for f, c in self._split(components)])
 
     def _units(self, components: Any, fixed: Fixed = ()) -> Array:
-        return np.concatenate([f.units(c, fixed) for f, c in self._zip(components)])
+        return np.hstack([f.units(c, fixed) for f, c in self._split(components)])
 
     def from_vector(self, vector: Array, like: Any, fixed: Fixed = ()) -> Any:
-        sizes = [len(f.to_vector(c, fixed)) for f, c in list(self._zip(like))[:-1]]
-        each = self._zip(like, np.split(vector, np.cumsum(sizes, dtype=int)))
+        sizes = [len(f.to_vector(c, fixed)) for f, c in list(self._split(like))[:-1]]
+        each = self._split(like, np.split(vector, np.cumsum(sizes, dtype=int)))
         return self._join([f.from_vector(v, c, fixed) for f, c, v in each])
 
     def sort_keys(self, components: Any) -> Array | None:
-        keys = [f.sort_keys(c) for f, c in self._zip(components)]
+        keys = [f.sort_keys(c) for f, c in self._split(components)]
         return None if any(k is None for k in keys) else np.hstack(keys)
 
     def named(
         self, components: Any, columns: list[str], fixed: Fixed = ()
     ) -> dict[str, float]:
         named = {}
-        for f, c, part in self._zip(components, self.layout["parts"]):
+        for f, c, part in self._split(components, self.layout["parts"]):
             own = columns[part["columns"]]
             for name, value in f.named(c, own, fixed).items():
                 named[name if self.single else _naming(name, own[f.responses])] = value
@@ -283,7 +283,7 @@ class Product(BaseFamily):
 
     def redraw(self, components: Any, z: Array, y: Array, rng: Rng) -> Array:
         new, parts = np.array(y), self.layout["parts"]
-        for f, c, rows, part in self._zip(components, self._rows(y), parts):
+        for f, c, rows, part in self._split(components, self._rows(y), parts):
             drawn = f.redraw(c, z, rows, rng).reshape(len(y), -1)
             if labels := part["labels"]:
                 drawn = _as_codes(drawn, range(len(labels)), labels)
@@ -291,7 +291,7 @@ class Product(BaseFamily):
         return new
 
     def _sample(self, components: Any, z: Array, rng: Rng) -> Any:
-        drawn = [f.sample(c, z, rng) for f, c in self._zip(components)]
+        drawn = [f.sample(c, z, rng) for f, c in self._split(components)]
         if self.single:
             return drawn[0]
         each = zip(drawn, map(as_names, self.keys))
@@ -377,7 +377,7 @@ def parts_of(family: Any, components: Any, table: Table) -> list[Part]:
     """Return each of ``families_of``, with its own components and columns."""
     if not isinstance(family, Product):
         return [Part(with_defaults(family), components, table)]
-    return [Part(*own) for own in family._zip(components, family.tables(table))]
+    return [Part(*own) for own in family._split(components, family.tables(table))]
 
 
 def summaries_of(family: Any, summary: TableSummary) -> list[TableSummary]:

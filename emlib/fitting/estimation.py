@@ -8,7 +8,7 @@ import numpy as np
 
 from emlib.analysis.spelling import misspelt
 from emlib.core.evaluation import flattens
-from emlib.core.extras import HasRandomStart, HasStart, has
+from emlib.core.extras import HasRandomStart, has
 from emlib.core.plain import Plain
 from emlib.core.precision import ROUNDING
 from emlib.core.progress import progress
@@ -164,8 +164,8 @@ def _restarted(model: Any, data: Any, rng: Rng, start: Any, plan: Plan) -> Fit[A
     elif has(model, HasRandomStart):
         n = RESTARTS if plan.scaled else plan.starts
         starts = [model.random_start(table, rng) for _ in range(n)]
-    elif has(model, HasStart):
-        starts = [model.start(table)]
+    elif own_start := getattr(model, "start", None):
+        starts = [own_start(table)]
     else:
         name = type(model).__name__
         raise TypeError(f"{name} has no random_start: write one, or pass start=...")

@@ -280,9 +280,7 @@ class Fit(Generic[P]):
         """Read new rows, which need not hold a regression's response."""
         model, params, _ = cast(Latent, self._latent)
         for part in predicting.regressions(model, params, self.data):
-            data = predicting.with_response(
-                data, (part.table.names or [None])[-1], self.data
-            )
+            data = predicting.with_response(data, part.table.headers[-1], self.data)
         return self._read(data)
 
     def predict(self, data: Any = None, *, by_component: bool = False) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 
 from emlib.core.protocols import Array
 from emlib.data import Table
+from emlib.data.named import as_names
 from emlib.data.table import read
 from emlib.families import Gaussian, Gaussians
 
@@ -44,8 +45,7 @@ class View(NamedTuple):
 def view_of(X: Any, params: Any, columns: Columns = None) -> View:
     """Read a mixture's data, and choose what to draw as ``plots.mixture`` describes."""
     d = gaussians_of(params).means.shape[1]
-    columns = [columns] if isinstance(columns, str) else columns
-    wanted = [] if columns is None else list(columns)
+    wanted = [] if columns is None else list(as_names(columns))
     frame = nw.from_native(X, pass_through=True)
     wider = isinstance(frame, nw.DataFrame) and len(frame.columns) > d == len(wanted)
     if wider and set(wanted) <= set(frame.columns):  # they are the mixture's
