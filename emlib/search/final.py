@@ -23,6 +23,7 @@ from emlib.data.table import Table, is_missing
 from emlib.methods.squarem import SQUAREM
 from emlib.models.latent import LatentComponents
 from emlib.search.degeneracy import Diagnosis, diagnose
+from emlib.search.newton import LEAST_RATIO, SampledNewton
 from emlib.search.partitions import as_points
 from emlib.search.plan import BRIEF, CHECK_EVERY, SEARCH_STEPS, Plan
 
@@ -118,11 +119,12 @@ def final_run(
     model: LatentComponents,
     start: Any,
     summary: TableSummary,
-    sample: Table,
+    samples: list[Table],
     plan: Plan,
     ordered: bool,
 ) -> Outcome:
-    """Run on the whole table, and diagnose the result on a sample."""
+    """Run on the whole table, and diagnose the result on the first of its samples."""
+    sample = samples[0]
     table, tol, stop = summary.table, plan.final_tol(summary.n_rows), "gain_left"
     if table.lengths is not None:  # the fit may rule out the first step of a stretch
         sample = table = prepared(table)
@@ -139,11 +141,12 @@ def final_run(
         resp = model.posterior(params, sample)
         return diagnose(model, params, summary, sample, resp), resp
 
-    method: Method = (
-        SQUAREM()
-        if plan.accelerate and stop == "gain_left" and flattens(model, start)
-        else Plain()
-    )
+    method: Method = Plain()
+    if plan.accelerate and stop == "gain_left" and flattens(model, start):
+        small = [s for s in samples if LEAST_RATIO * len(s) <= len(table)]
+        method = (
+            SampledNewton(small[0]) if small and table.lengths is None else SQUAREM()
+        )
     with progress("EM", None, plan.verbose, plan.every) as advance:
         trace = run_em(
             model.with_attributes(inner_steps=SEARCH_STEPS),

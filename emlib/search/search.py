@@ -217,10 +217,11 @@ class Search:
     ) -> Outcome:
         """Run on the whole table, from a given start or from the best of the search."""
         plan, summary = self.plan.brief() if brief else self.plan, self.summary
+        samples = [self._large, self.sample] if self.leaders else [self._large]
 
         def run(model: LatentComponents, params: Any) -> list[Outcome]:
             try:
-                return [final_run(model, params, summary, self._large, plan, ordered)]
+                return [final_run(model, params, summary, samples, plan, ordered)]
             except FAILURES as error:
                 self._runs.failures.append(error)
                 return []

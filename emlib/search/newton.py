@@ -1,0 +1,70 @@
+"""Few passes over a large table: Newton's method for the fixed point of EM.
+
+If M is the EM map and J its derivative, the fixed point is near θ + (I - J)⁻¹(M(θ) - θ)
+(Louis, 1982). Only M(θ) needs the whole table. A sample gives J well enough.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.sparse.linalg import LinearOperator, gmres
+
+from emlib.core.errors import FAILURES
+from emlib.core.evaluation import allows, evaluate
+from emlib.core.precision import TYPED
+from emlib.core.protocols import Array, Iterate
+from emlib.data.table import Table
+from emlib.methods.squarem import SQUAREM
+
+LEAST_RATIO = 10  # of the table's rows to the sample's, which a solve reads so often
+
+
+@dataclass(frozen=True)
+class SampledNewton:
+    """One pass an iteration, for as long as ℓ rises; SQUAREM takes over if it falls."""
+
+    sample: Table
+
+    climbs = SQUAREM.climbs
+
+    def __call__(
+        self, model: Any, data: Any, start: Any
+    ) -> Iterator[Iterate[Any, Any]]:
+        new = evaluate(model, start, data, 1)
+        while True:
+            yield (now := new)
+            stepped = model.m_step(now.statistics, now.params)
+            with suppress(*FAILURES):
+                if allows(model, jump := self._solve(model, now.params, stepped)):
+                    new = evaluate(model, jump, data, now.e_steps + 1)
+            if not new.objective > now.objective:
+                break
+        for iterate in SQUAREM()(model, data, stepped):
+            yield replace(iterate, e_steps=iterate.e_steps + new.e_steps)
+
+    def _solve(self, model: Any, params: Any, stepped: Any) -> Any:
+        """Return the fixed point, were M linear, given the EM step from params."""
+        x = model.to_vector(params)
+        units = model.units(params) if hasattr(model, "units") else 1.0
+
+        def step(move: Array | float) -> Array:
+            near = model.from_vector(x + move * units, params)
+            statistics = model.e_step(near, self.sample)[0]
+            return model.to_vector(model.m_step(statistics, near)) / units
+
+        def shortfall(v: Array) -> Array:  # (I - J) v
+            h = TYPED / np.linalg.norm(v)
+            return v - (step(h * v) - centre) / h
+
+        centre, operator = (
+            step(0.0),
+            LinearOperator(x.shape * 2, shortfall, dtype=float),
+        )
+        residual = (model.to_vector(stepped) - x) / units
+        move = gmres(
+            operator, residual, residual, rtol=0.01, restart=2 * LEAST_RATIO, maxiter=1
+        )[0]
+        return model.from_vector(x + move * units, params)
