@@ -1,6 +1,7 @@
 """Tables on which a search can end short, and new data against estimates of 0."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 from scipy.optimize import brentq
@@ -177,3 +178,46 @@ def test_new_rows_survive_estimates_of_zero(family):
     assert found.model.to_vector(found.params).min() < 1e-12
     assert adjusted_rand_score(z[200:], found.labels(X[200:])) > 0.98
     np.testing.assert_array_equal(found.posteriors(X[:200].copy()), found.posteriors())
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("kind", ["quiet", "outage"])
+def test_a_rare_state_is_found_though_none_of_its_steps_is_unlikely(kind, seed):
+    rng = np.random.default_rng(seed)
+    z, at = np.repeat(rng.integers(2, size=1000), 20), rng.integers(19_900)
+    z[at : at + 100] = 2
+    family, y = Poisson(), rng.poisson(np.take([5, 15, 0.2], z))
+    if kind == "quiet":
+        family, y = (
+            Gaussian(),
+            rng.normal(np.take([0, 4, 0], z), np.where(z < 2, 1, 0.1)),
+        )
+    labels = fit(HMM(family, 3), y, seed=seed).labels()
+    assert adjusted_rand_score(z == 2, labels == labels[at + 50]) > 0.9
+
+
+def test_a_readers_family_that_collapses_does_not_stop_a_selection():
+    y = np.random.default_rng(0).normal(4, 1.2, 800).round().clip(1, 5)
+    assert (
+        emlib.select(
+            [Mixture(Gamma(), K) for K in (1, 2, 3)], y, seed=0
+        ).best.model.size
+        < 3
+    )
+
+
+def test_a_declared_level_that_no_fitted_row_had_tells_nothing():
+    rng = np.random.default_rng(0)
+    answers = np.where(
+        rng.random((300, 5)) < rng.choice([0.1, 0.9], (300, 1)), "a", "b"
+    )
+    X = pd.DataFrame(answers).astype(pd.CategoricalDtype([*"abc"]))
+    found, rare, blank = (
+        fit(Mixture(Categorical(), 2), X, seed=0),
+        X[:9].copy(),
+        X[:9].copy(),
+    )
+    rare.iloc[0, 0], blank.iloc[0, 0] = "c", np.nan
+    np.testing.assert_array_equal(found.posteriors(rare), found.posteriors(blank))
+    with pytest.raises(ValueError, match="the label 'd'"):
+        found.labels(rare.astype(str).replace("c", "d"))

@@ -257,3 +257,55 @@ def test_results_print_where_the_encoding_lacks_their_symbols(monkeypatch):
     )
     print(selection.best, selection, report, flush=True)
     assert b"log-likelihood = -391.9" in screen.buffer.getvalue()
+
+
+@pytest.mark.parametrize(
+    "chosen",
+    [lambda x, u: x > 2.5, lambda x, u: u < (x - 1) / 4, lambda x, u: abs(x - 1.5) < 1],
+    ids=["high", "more often if high", "doubtful"],
+)
+def test_labels_may_depend_on_the_values(chosen):
+    rng = np.random.default_rng(0)
+    x = rng.normal(3 * (z := 1 * (rng.random(3000) < 0.3)))
+    data = Labelled(x, np.where(chosen(x, rng.random(3000)), z, -1))
+    models = [Mixture(Gaussian(), K) for K in (2, 3)]
+    for found in (fit(models[0], data, seed=0), select(models, data, seed=0).best):
+        assert found.params.weights.tolist() == pytest.approx([0.7, 0.3], abs=0.025)
+        assert found.data.at_random and not data.at_random
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_weights_that_depend_on_the_values_add_no_component(seed):
+    rng = np.random.default_rng(seed)
+    odds = np.where((x := rng.normal(size=60_000)) > 1, 0.003, 0.03)
+    kept = rng.random(len(x)) < odds
+    data = Weighted(x[kept], 1 / odds[kept])
+    assert (
+        select([Mixture(Gaussian(), K) for K in (1, 2)], data, seed=0).best.model.size
+        == 1
+    )
+
+
+@pytest.mark.parametrize("waves", [2, 5])
+def test_short_sequences_and_small_groups_can_be_too_short(waves):
+    rng = np.random.default_rng(0)
+    flags = rng.binomial(1, rng.choice([0.2, 0.8], (500, 1)), (500, waves))
+    long = pd.DataFrame({"y": flags.ravel(), "g": np.repeat(range(500), waves)})
+    for model, data in [
+        (HMM(Bernoulli(), 2), list(flags)),
+        (Mixture({"y": Bernoulli()}, 2, groups="g"), long),
+    ]:
+        assert bool(fit(model, data, seed=0).undetermined) == (waves == 2)
+
+
+def test_two_items_never_determine_two_classes():
+    rng = np.random.default_rng(0)
+    answers = rng.binomial(9, rng.choice([0.35, 0.65], (5000, 1)), (5000, 2))
+    # A table of rank 2 has 2 (10 + 10 - 2) - 1 parameters.
+    assert "35 of the 37" in str(fit(Mixture(Categorical(), 2), answers, seed=0))
+
+
+def test_sequences_may_differ_in_columns_that_the_model_ignores():
+    parts, model = [X[:100], X[100:].assign(note="x")], HMM({"a": Gaussian()}, 2)
+    plain = fit(model, [X[:100], X[100:]], seed=0)
+    assert fit(model, parts, seed=0).log_likelihood == plain.log_likelihood

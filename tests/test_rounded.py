@@ -8,8 +8,8 @@ from sklearn.metrics import adjusted_rand_score
 
 import emlib
 from emlib import GaussianMixture, select, select_mixture
-from emlib.data.scales import Cells
-from emlib.families import Gaussian, Gaussians, Poisson, Regression, StudentT
+from emlib.data.cells import Cells
+from emlib.families import Gamma, Gaussian, Gaussians, Poisson, Regression, StudentT
 from emlib.models import HMM, Mixture, Normal
 
 pytestmark = pytest.mark.filterwarnings("ignore::emlib.DegenerateFitWarning")
@@ -151,3 +151,64 @@ def test_a_constant_column_leaves_the_ranking_alone():
         assert (b.sample(3)[0][:, 1] == 7).all()
     best = select([Mixture(Gaussian("VEI"), K) for K in (1, 2)], wide, seed=0).best
     assert (best.labels(wide[:50]) == best.labels()[:50]).all()
+
+
+def heaped(rng, centres, sd, n, steps, shares=None):
+    x, step = rng.normal(rng.choice(centres, n), sd), rng.choice(steps, n, p=shares)
+    return step * np.round(x / step)
+
+
+def ratings(rng):
+    return np.round(rng.normal(4, 1.2, 800)).clip(1, 7)
+
+
+RECORDS = {
+    "one half point": (1, lambda r: np.r_[ratings(r), 3.5]),
+    "several half points": (1, lambda r: np.r_[ratings(r), 1.5, 2.5, 4.5, 4.5]),
+    "filled with the mean": (1, lambda r: np.r_[ratings(r), [3.987] * 40]),
+    "two figures": (1, lambda r: [float(f"{x:.2g}") for x in r.normal(100, 15, 1500)]),
+    "ages to fives": (1, lambda r: heaped(r, [45], 12, 1500, [1, 5], [0.7, 0.3])),
+    "ages to tens": (1, lambda r: heaped(r, [45], 12, 1500, [1, 10], [0.8, 0.2])),
+    "incomes": (1, lambda r: heaped(r, [3e4], 8e3, 2000, [1, 100, 1000, 5000])),
+    "two heaped groups": (2, lambda r: heaped(r, [30, 60], 7, 1500, [1, 1, 5])),
+    "groups on round numbers": (4, lambda r: heaped(r, [10, 20, 30, 40], 1, 800, [1])),
+    "a few clipped": (1, lambda r: np.minimum(r.normal(size=150), 1.45)),
+}
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("name", RECORDS)
+def test_uneven_rounding_adds_no_group_and_removes_none(name, seed):
+    K, draw = RECORDS[name]
+    y = np.array(draw(np.random.default_rng(seed)))
+    assert chosen(y, most=max(K, 3)).model.size == K
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_response_is_coarse_against_its_residuals(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.integers(50, size=600)
+    assert chosen((x, rng.normal(x, 0.8).round()), Regression(), most=3).model.size == 1
+
+
+def test_a_clipped_gamma_is_ranked_by_its_censored_likelihood():
+    y = np.minimum(np.random.default_rng(0).gamma(3, 10, 1000).round() + 1, 60)
+    values, counts = np.unique(y, return_counts=True)
+    low, high = np.r_[0, values[1:] - 0.5], np.r_[values[:-1] + 0.5, np.inf]
+
+    def cost(x):
+        law = stats.gamma(x[0], scale=x[1])
+        return -counts @ np.log(law.cdf(high) - law.cdf(low))
+
+    best = select([Mixture(Gaussian(), 1), Mixture(Gamma(), 1)], y, seed=0).best
+    assert isinstance(best.model.family, Gamma)
+    assert best.log_likelihood - best.collapse_penalty == pytest.approx(
+        -minimize(cost, [3, 10], method="Nelder-Mead").fun, abs=0.02
+    )
+
+
+@pytest.mark.parametrize("scales, shape", [([2], 2), ([0.3, 0.9], 20)])
+def test_whole_days_add_no_gamma_component(scales, shape):
+    rng = np.random.default_rng(0)
+    y = np.ceil(rng.gamma(shape, rng.choice(scales, 3000)))
+    assert chosen(y, Gamma(), most=3).model.size == len(scales)

@@ -1,48 +1,14 @@
-"""The scale of each column of a table, and how it was rounded."""
+"""The scale of each column of a table, and which of them are coarse."""
 
 import numpy as np
 from scipy.linalg import qr
 
 from emlib.core.precision import ROUNDING, TINY
 from emlib.core.protocols import Array
+from emlib.data.cells import Cells
 from emlib.data.table import Table
 
 FLOOR = 1e-8  # of a column's squared scale: below a real variance, above rounding
-COMMON = 0.1  # of the rows on one value, as in a normal whose deviation is 4 steps
-HEAP = 4.0  # standard errors by which a heaped value outnumbers both its neighbours
-OFF_GRID = 0.05  # of a step: what writing a grid in decimals may shift a value by
-
-
-class Cells:
-    """The intervals for which the recorded values of one column stand.
-
-    On a regular grid each is one ``step`` wide. Otherwise it reaches half way to the
-    neighbouring values, and ``step`` is 0. The two end cells are open, since values
-    beyond them may have been clipped.
-    """
-
-    def __init__(self, values: Array) -> None:
-        steps = np.diff(values)
-        multiples = steps / steps.min()
-        regular = abs(multiples - multiples.round()).max() < OFF_GRID
-        self.values, self.step = values, float(steps.min()) if regular else 0.0
-
-    def around(self, y: Array) -> tuple[Array, Array, Array]:
-        """Return each value's lower and upper limit (n,), and its nominal width."""
-        values = self.values
-        if self.step:
-            low, high = y - self.step / 2, y + self.step / 2
-        else:
-            edges = np.pad(values, 1, "reflect", reflect_type="odd")
-            edges = (edges[1:] + edges[:-1]) / 2
-            at = edges[1:-1].searchsorted(y)
-            low, high = edges[at], edges[at + 1]
-        missing = np.isnan(y)
-        return (
-            np.where(missing | (low < values[0]), -np.inf, low),
-            np.where(missing | (high > values[-1]), np.inf, high),
-            np.where(missing, 1, high - low),
-        )
 
 
 class Scales:
@@ -60,10 +26,13 @@ class Scales:
         The variance h² / 12 of rounding to steps of h, or 0 if no value repeats.
     cells : dict
         The ``Cells`` of each column that is coarse or heaped, under its number. There
-        a density says little about the probability of what was recorded.
+        a density says little about the probability of what was recorded. Any grid may
+        be coarse for a response that is ``conditional`` on predictors.
     """
 
-    def __init__(self, sample: Table, copies: Array, whole: bool) -> None:
+    def __init__(
+        self, sample: Table, copies: Array, whole: bool, conditional: bool
+    ) -> None:
         self._complete = sample.rows[~np.isnan(sample.rows).any(axis=1)]
         self.scale, self.rounding, span = np.zeros((3, len(sample.columns)))
         self.cells: dict[int, Cells] = {}
@@ -77,9 +46,10 @@ class Scales:
             self.scale[j], span[j] = local_scale(values), np.ptp(values)
             counts = np.bincount(index, copies[seen])
             if span[j] and counts.max() > 1:
-                self.rounding[j] = np.diff(values).min() ** 2 / 12
-                if _is_coarse(counts):
-                    self.cells[j] = Cells(values)
+                cells = Cells(values, counts)
+                self.rounding[j] = (cells.width or np.diff(values).min()) ** 2 / 12
+                if cells.coarse or (conditional and cells.step):
+                    self.cells[j] = cells
         self.varies, self.floor = span > 0, FLOOR * self.scale**2
         if self.floor.min() < TINY / FLOOR:
             name = sample.quoted(int(self.floor.argmin()))
@@ -113,14 +83,6 @@ class Scales:
         steps /= np.maximum(np.linalg.norm(steps, axis=0), TINY)
         values, axes = np.linalg.eigh(steps.T @ steps)
         return (axes[:, values < 100 * ROUNDING] ** 2).sum(axis=1) > ROUNDING
-
-
-def _is_coarse(counts: Array) -> bool:
-    """Say whether some value is common, given the rows on each, in order."""
-    padded = np.pad(counts, 1)
-    beside = np.maximum(padded[:-2], padded[2:])
-    heaped = counts - beside > HEAP * np.sqrt(counts + beside)
-    return bool(heaped.any() or counts.max() - 1 >= max(COMMON * counts.sum(), HEAP))
 
 
 def local_scale(values: Array) -> float:

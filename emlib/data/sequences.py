@@ -29,9 +29,10 @@ def read_sequences(data: Any, family: Reads) -> Table:
         frames = [
             as_frame(_checked(s) if isinstance(s, Table) else s) for s in sequences
         ]
-        if all(frame.columns.equals(frames[0].columns) for frame in frames):
+        same = all(frame.columns.equals(frames[0].columns) for frame in frames)
+        if same or family.by_name:
             lengths = np.array([len(frame) for frame in frames if len(frame)])
-            return family.read(pd.concat(frames)).but(lengths=lengths)
+            return family.read(pd.concat(frames, join="inner")).but(lengths=lengths)
     if _alike(sequences):  # read at one go, which is quick
         lengths = np.array([len(sequence) for sequence in sequences])
         return _checked(family.read(np.concatenate(sequences))).but(lengths=lengths)

@@ -69,11 +69,11 @@ class TableSummary:
 
     def scales(self, columns: slice = slice(None)) -> Scales:
         """Return the measurements of some numeric columns, by default all."""
-        index = range(math.prod(self.table.rows.shape[1:]))[columns]
+        index = range(d := math.prod(self.table.rows.shape[1:]))[columns]
 
         def measure() -> Scales:
             part = self.sample.keeping(np.array(index))
-            return Scales(part, self._samples[1], self.is_whole)
+            return Scales(part, self._samples[1], self.is_whole, len(index) < d)
 
         return self.remember((Scales, index), measure)
 

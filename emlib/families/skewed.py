@@ -4,17 +4,19 @@ Rows have shape (n,), or (n, d) with columns independent within a component, and
 for a missing value. The components are an array to match: (K, 2), or (K, d, 2).
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import digamma, gammaln, zeta
+from scipy.special import digamma, gammainc, gammaincc, gammaln, zeta
 
 from emlib.core.precision import EMPTY, FAINT, INNER_STEPS, SETTLED, TINY, TYPED
-from emlib.core.probability import HALF_COUNT, Positive, proportions_of
-from emlib.core.protocols import Array, Fixed, Rng
+from emlib.core.probability import HALF_COUNT, Positive, log, proportions_of
+from emlib.core.protocols import Array, Fixed, Rng, unchecked
 from emlib.data.blocks import derived
+from emlib.data.cells import Cells
 from emlib.data.summary import TableSummary, check_columns
 from emlib.families.base import BaseFamily
 from emlib.families.counts import whole_counts
@@ -163,9 +165,53 @@ class Gamma(_TwoParameters):
         """Return the logs of the means (K, d)."""
         return np.log(self._checked(components).prod(axis=2))
 
+    def rounded(self, cells: dict[int, Cells]) -> "Gamma":
+        """Return the family of rows whose values in some columns are only cells."""
+        return unchecked(_RoundedGamma, cells=cells)
+
     def sample(self, components: Array, z: Array, rng: Rng) -> Array:
         """Draw a row from component z[i] for each entry of z (n,)."""
         return rng.gamma(components[z, ..., 0], components[z, ..., 1])
+
+
+class _RoundedGamma(Gamma):
+    """The same, scored by the probability of a cell over its width."""
+
+    cells: dict[int, Cells]
+
+    def _exact(self, y: Any) -> Array:
+        exact = self._columns(y).T.copy()
+        exact[:, list(self.cells)] = np.nan
+        return exact
+
+    def _in_cells(self, components: Array, y: Any) -> Iterator[tuple[Array, Array]]:
+        """Yield each column's log-density (K, n), and E of 1, y, log y (3, K, n)."""
+        for j, cells in self.cells.items():
+            values, index = np.unique(self._columns(y)[j], return_inverse=True)
+            low, high, width = cells.around(values)
+            shape, scale = self._checked(components)[:, j].T[..., None]
+            # Under a shape larger by h, a cell's probability gives E y ** h in it.
+            h = np.sqrt(TYPED * shape) / 10
+            shapes = shape + np.array([0 * h, 1 + 0 * h, h, -h])
+            a, b = low.clip(0) / scale, high / scale
+            upper = gammaincc(shapes, a) - gammaincc(shapes, b)  # keeps that tail
+            p = np.where(a > shape, upper, gammainc(shapes, b) - gammainc(shapes, a))
+            p = p.clip(TINY, 1)
+            mean = np.clip(shape * p[1] / p[0], a, b) * scale
+            logs = digamma(shape) + np.log(p[2] / p[3]) / (2 * h) + np.log(scale)
+            logs = np.clip(logs, log(a * scale), np.log(mean))
+            expected = np.array([np.ones_like(mean), mean, logs])
+            yield np.log(p[0] / width)[:, index], expected[..., index]
+
+    def log_density(self, components: Any, y: Any) -> Array:
+        of_cells = sum(table for table, _ in self._in_cells(components, y))
+        return super().log_density(components, self._exact(y)) + np.transpose(of_cells)
+
+    def statistics(self, components: Any, y: Any, resp: Array) -> Array:
+        sums = super().statistics(components, self._exact(y), resp)
+        for j, (_, expected) in zip(self.cells, self._in_cells(components, y)):
+            sums[:, j] = np.vecdot(expected, resp.T).T
+        return sums
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from emlib.core.protocols import Array
 from emlib.data.blocks import over_blocks
-from emlib.data.scales import Cells
+from emlib.data.cells import Cells
 from emlib.data.sequences import read_sequences
 from emlib.data.summary import TableSummary
 from emlib.families import Gamma, Gaussian

@@ -16,6 +16,7 @@ from emlib.core.protocols import Model, P, Rng, altered, check_instance
 from emlib.data.summary import TableSummary
 from emlib.data.table import Table, read
 from emlib.fitting.checks import check_count
+from emlib.fitting.labels import with_labels_settled
 from emlib.fitting.results import Fit
 from emlib.methods.squarem import SQUAREM
 from emlib.models.distributed import OnDask
@@ -114,6 +115,7 @@ def fit_quietly(
         return _restarted(model, data, rng, start, plan)
     summary = TableSummary(model.read(data))
     if start is None:
+        summary = with_labels_settled(model, summary, plan, rng)
         return Job(search_for(model, summary, plan, rng), data).run()
     _check_size(model := model.sized_for(start), summary)
     return Job(Search(model, summary, plan, rng), data, start, ordered=False).run()

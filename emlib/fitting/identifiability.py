@@ -34,7 +34,7 @@ def undetermined(model: LatentComponents, params: Any, rows: Table) -> tuple[str
         for k, column in unobserved(model, params, rows)
     ]
     reasons += _unpaired(model, params, rows)
-    if isinstance(model, Mixture) and model.size > 1 and not model._family.can_collapse:
+    if model.size > 1 and not model._family.can_collapse:
         with suppress(NotProvidedError), np.errstate(all="ignore"):
             reasons += _too_many_parameters(model, params, rows)
     return tuple(reasons)
@@ -67,15 +67,26 @@ def _unpaired(model: LatentComponents, params: Any, rows: Table) -> Iterator[str
                 )
 
 
-def _too_many_parameters(model: Mixture, params: Any, rows: Table) -> Iterator[str]:
-    """Say if a mixture of probabilities has more parameters than its rows can tell."""
+def _too_many_parameters(model: Any, params: Any, rows: Table) -> Iterator[str]:
+    """Say if a model of probabilities has more parameters than its rows can tell."""
     p = model.n_parameters(params)
     n_values = np.sum(rows.counts @ observed(rows)[:, rows.responses])
-    few_patterns = len(rows) < 2 * p + 2 and rows.lengths is None
-    in_doubt = few_patterns and not model.log_prior(params)
     if 2 * p > n_values:
         yield f"{p} parameters are too many for {n_values:.0f} values"
-    elif in_doubt and (rank := _rank(model, params, rows)) < p:
+    elif model.log_prior(params):
+        return
+    elif rows.lengths is not None:
+        parts = np.split(np.asarray(rows.matrix), rows.lengths.cumsum()[:-1])
+        arranged = (
+            sorted if isinstance(model, Mixture) else list
+        )  # a group has no order
+        patterns = {tuple(arranged(row.tobytes() for row in part)) for part in parts}
+        if len(patterns) <= p < len(parts) / 2:
+            yield f"{p} parameters are too many for {len(patterns)} patterns of values"
+    elif (
+        len(rows) < 2 * p * len(rows.columns) + 2
+        and (rank := _rank(model, params, rows)) < p
+    ):
         yield (
             f"rows of this kind determine only {rank} of the {p} parameters, "
             "so other estimates fit equally well"

@@ -237,9 +237,10 @@ class Fit(Generic[P]):
         The rows are those of the fit, or new ones. An HMM's sequences lie end to end.
         A finite sample cannot rule an event out, so for new rows an estimated
         probability is first raised to that of half an occurrence, if it is lower.
+        A declared category that no fitted row had is as rare in every component.
         """
         model = self._latent.model if self._latent else self.model
-        rows, params = self._for(data)
+        rows, params = self._for(_without_unused_levels(data, self.source))
         if isinstance(model, Mixture):
             blocks = over_blocks(rows, partial(model.posterior, params), model.size)
             return rows.as_given(np.concatenate(blocks))
@@ -395,6 +396,15 @@ class Fit(Generic[P]):
 
     def _repr_html_(self) -> str:
         return as_html(self._heading, *self._estimates[1:])
+
+
+def _without_unused_levels(new: Any, old: Any) -> Any:
+    """Return a new frame, with NaN for the categories that an old one only declared."""
+    if not (isinstance(new, pd.DataFrame) and isinstance(old, pd.DataFrame)):
+        return new
+    declared = old.select_dtypes("category").items()
+    unused = {name: x.cat.categories.difference(x.dropna()) for name, x in declared}
+    return new.mask(new.isin(unused)) if any(map(len, unused.values())) else new
 
 
 def _same(new: Any, old: Any) -> bool:

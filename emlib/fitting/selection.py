@@ -2,23 +2,26 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from emlib.core.errors import CollapseError
+from emlib.core.errors import AscentError, CollapseError
 from emlib.core.extras import HasLogJoint, HasPosterior, has
+from emlib.core.precision import TINY
 from emlib.core.progress import progress
 from emlib.core.protocols import Model, altered, check_instance
 from emlib.core.text import printable
 from emlib.fitting.comparability import log_cell_volumes, one_reading
 from emlib.fitting.describing import describe
 from emlib.fitting.estimation import Job, fit_quietly, plan_for, search_for
+from emlib.fitting.labels import with_labels_settled
 from emlib.fitting.notebook import as_html
 from emlib.fitting.results import Fit
 from emlib.models.latent import LatentComponents
+from emlib.models.mixture import Mixture
 from emlib.search.plan import CONTENDERS
 from emlib.search.search import Search
 
@@ -168,6 +171,11 @@ def select(
     for model in models:
         check_instance(model, "model")
     summaries, kept = one_reading(models, data)
+    if latent := [i for i in summaries if isinstance(models[i], Mixture)]:
+        # The likelihoods compare only under one account of any labels.
+        i = max(latent, key=lambda i: models[i].size)
+        if with_labels_settled(models[i], summaries[i], plan, rng) is not summaries[i]:
+            summaries, kept = one_reading(models, data.but(at_random=True))
     entries: dict[Job | Fit[Any], Row] = {}
     for i, model in enumerate(models):
         head = {"n_components": None, "model": describe(model)}
@@ -234,7 +242,7 @@ def _search_all(
         try:
             fit = job.finish(brief)
             found[job] = fit, _measures(fit, criterion, brief)
-        except CollapseError:  # only without a floor; it has no likelihood to rank
+        except (CollapseError, AscentError):  # with no floor, ℓ can be infinite
             found.pop(job, None)
 
     many = len(jobs) > 2 * CONTENDERS
@@ -270,4 +278,14 @@ def _measures(fit: Fit[Any], criterion: str, brief: bool = False) -> Row:
         "brief": brief,
     }
     row["score"] = row[criterion] + 2 * fit.collapse_penalty / fit.design_effect
+    if fit.design_effect != 1 and isinstance(fit.model, Mixture):
+        # Where weights depend on the values, some components rest on a few heavy rows.
+        # Each one's parameters then count by the design effect of its own rows.
+        squared = fit.data.but(weights=fit.data.counts**2)
+        effects = replace(fit, data=squared).group_sizes / np.maximum(
+            fit.group_sizes, TINY
+        )
+        charged = fit.aic if criterion == "aic" else fit.bic
+        charged += 2 * fit.log_likelihood / fit.design_effect
+        row["score"] += charged * max(effects.mean() / fit.design_effect - 1, 0)
     return row

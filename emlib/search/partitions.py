@@ -7,6 +7,7 @@ from emlib.core.probability import log, proportions_of
 from emlib.core.protocols import Array, Rng
 from emlib.data.blocks import derived
 from emlib.data.table import Table, is_missing
+from emlib.search.plan import MISFITS
 
 KINDS = ("kmeans", "k-means++", "random_from_data", "random")
 LLOYD_STEPS = 10  # of k-means: EM does the rest
@@ -42,11 +43,25 @@ def nearest(x: Array, centres: Array) -> Array:
     return (centres @ x - 0.5 * np.vecdot(centres, centres)[..., None]).argmax(axis=-2)
 
 
+def unusual_stretch(log_joint: Array) -> Array:
+    """Return the steps (m,) in a row that least resemble the rest of their states.
+
+    A state that lies among the others has no unlikely step. It shows only as a stretch
+    whose steps all fit a little worse than usual, or all a little better.
+    """
+    state, best = log_joint.argmax(axis=1), log_joint.max(axis=1)
+    fit = np.sort(best).searchsorted(best)  # ranks, so that no single step decides
+    usual = np.bincount(state, fit) / np.maximum(np.bincount(state), 1)
+    sums, m = np.cumsum(np.r_[0, fit - usual[state]]), min(MISFITS, len(fit) // 8 + 1)
+    return abs(sums[m:] - sums[:-m]).argmax() + np.arange(m)
+
+
 class Partitions:
     """Makes responsibilities (n, S, K) for S starts, from the standardised rows."""
 
     def __init__(self, table: Table, K: int, rng: Rng) -> None:
         self.weights, self.K, self.rng = table.counts, K, rng
+        self.in_order = table.lengths is not None
         self.x = derived(table.rows, _standardised, table)  # (m, n)
 
     def _indicators(self, labels: Array) -> Array:
@@ -109,7 +124,7 @@ class Partitions:
         # Among many components a blind move seldom helps, so the odds favour one that
         # would hardly be missed, and rows that the fit explains badly.
         spare = np.bincount(owner, w * (best - second), K).argsort()
-        moved = spare[(K ** rng.random(S) - rng.random(S)).astype(int) * (numbers > 1)]
+        moved = spare[(K ** rng.random(S) - rng.random(S)).astype(int) * (numbers > 2)]
         moved = moved[:, None] if log_joint.shape[1] == K else np.full((S, 1), K - 1)
         labels = np.where(owner == moved, runner_up, owner)
         seeds = best.argsort()[(len(w) * rng.random(S) ** np.log(K + 1)).astype(int)]
@@ -123,6 +138,8 @@ class Partitions:
             self._neighbours(seeds, numbers == 1),
             self._halves(seeds, labels),
         )
+        if self.in_order and 2 in numbers:  # the third takes a stretch of time
+            taken[numbers == 2] = np.isin(range(len(w)), unusual_stretch(joint))
         return self._indicators(np.where(taken, moved, labels)).transpose(2, 0, 1)
 
     def _halves(self, seeds: Array, labels: Array) -> Array:

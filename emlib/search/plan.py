@@ -102,5 +102,5 @@ class Plan:
                 self.finalists,
                 math.ceil(share * LEADERS) + int(share**2 * self.finalists),
             ),
-            moves=min(self.moves, max(round(share * self.moves), 2)),
+            moves=min(self.moves, max(round(share * self.moves), 4)),
         )

@@ -12,6 +12,7 @@ from emlib.core.protocols import altered
 from emlib.core.run import run_em
 from emlib.data.blocks import prepared
 from emlib.data.summary import TableSummary
+from emlib.families.base import with_defaults
 from emlib.families.product import families_of
 from emlib.methods.squarem import SQUAREM
 from emlib.models.latent import LatentComponents
@@ -54,19 +55,18 @@ def on_cells(model: LatentComponents, summary: TableSummary) -> LatentComponents
     """Return the model of the recorded cells, if it has one and a column is coarse."""
 
     def rounded(family: Any, part: TableSummary) -> Any:
-        if (
-            not hasattr(family, "rounded")
-            or not (scales := part.scales(family.responses)).cells
-        ):
+        if not hasattr(family, "rounded"):
             return family
-        # A cell's probability has a limit, so its column needs only the least floor.
-        floor = (
-            scales.floor.copy()
-            if family.floor is None
-            else family.floor + 0 * scales.floor
-        )
-        floor[list(scales.cells)] = scales.floor[list(scales.cells)]
-        return altered(family, floor=floor, ridge=0.0).rounded(scales.cells)
+        if not (scales := part.scales(with_defaults(family).responses)).cells:
+            return family
+        if hasattr(family, "floor"):
+            # A cell's probability has a limit, so its column needs only a low floor.
+            own = scales.floor if family.floor is None else family.floor
+            coarse = np.isin(range(len(scales.floor)), list(scales.cells))
+            family = altered(
+                family, floor=np.where(coarse, scales.floor, own), ridge=0.0
+            )
+        return family.rounded(scales.cells)
 
     searched = model.with_attributes(inner_steps=SEARCH_STEPS)
     new = searched.map_families(rounded, summary)

@@ -13,7 +13,7 @@ from emlib.data.summary import TableSummary, distinct, steps_of, stretches
 from emlib.data.table import Table, is_missing, stacked
 from emlib.families.product import parts_of
 from emlib.models.latent import LatentComponents
-from emlib.search.partitions import as_points, standardise
+from emlib.search.partitions import as_points, standardise, unusual_stretch
 from emlib.search.plan import (
     FREE_SHARE,
     FREE_WORK,
@@ -86,7 +86,8 @@ def with_misfits(
 
     if table.lengths is not None:
         near = worst(table)[:, None] + np.arange(-NEIGHBOURS, NEIGHBOURS + 1)
-        steps = steps_of(table, np.unique(near.clip(0, len(table) - 1)))
+        stretch = unusual_stretch(model.log_joint_of_rows(params, table))
+        steps = steps_of(table, np.union1d(near.clip(0, len(table) - 1), stretch))
         return lambda sample: prepared(stacked([sample, steps]))
     misfits = stacked(over_blocks(table, lambda rows: rows[worst(rows)], model.size))
     misfits = misfits[worst(misfits)]

@@ -200,3 +200,22 @@ def test_dask_selection_leaves_the_rows_on_the_workers(received):
     assert selection.table[0]["icl"] == pytest.approx(selection.best.bic(X.compute()))
     fit = emlib.fit(Mixture(Gaussian("diag"), 1), X)
     assert fit.summary().se["mean[0, 0]"] == pytest.approx(500_000**-0.5, rel=0.01)
+
+
+@pytest.mark.parametrize("apart", [1.5, 3])
+def test_a_large_table_takes_few_passes_to_scikit_learns_maximum(apart):
+    rng = np.random.default_rng(0)
+    X = rng.normal(apart * (rng.random((100_000, 1)) < 0.4), size=(100_000, 2))
+    found = emlib.fit(Mixture(Gaussian(), 2), X, seed=0)
+    g = found.params.components
+    start = {"means_init": g.means, "precisions_init": g.precisions}
+    peer = sklearn.mixture.GaussianMixture(
+        2,
+        weights_init=found.params.weights,
+        reg_covar=0,
+        tol=1e-12,
+        max_iter=500,
+        **start,
+    )
+    assert peer.fit(X).score(X) * len(X) - found.log_likelihood < 0.002
+    assert found.converged and found.trace.e_steps[-1] <= 12

@@ -12,7 +12,7 @@ from emlib.core.additive import add_up
 from emlib.core.errors import CollapseError
 from emlib.core.precision import EMPTY, INNER_STEPS, LAST_DIGITS, TINY
 from emlib.core.protocols import Array, Fixed, Rng, altered
-from emlib.data.scales import Cells
+from emlib.data.cells import Cells
 from emlib.data.summary import TableSummary
 from emlib.families.base import BaseFamily
 from emlib.families.gaussian import charts, kernel

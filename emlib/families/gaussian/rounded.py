@@ -16,7 +16,7 @@ from emlib.core.additive import add_up
 from emlib.core.precision import ROUNDING
 from emlib.core.protocols import Array
 from emlib.data.blocks import derived, pieces
-from emlib.data.scales import Cells
+from emlib.data.cells import Cells
 from emlib.families.gaussian.components import LOG_2PI, Gaussians
 from emlib.families.gaussian.moments import Moments
 from emlib.families.gaussian.residuals import Block, Residuals

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from emlib.core.errors import CollapseError
 from emlib.core.precision import EMPTY, ROUNDING, SETTLED
 from emlib.core.protocols import Array, Fixed, Rng, altered, unchecked
-from emlib.data.scales import Cells
+from emlib.data.cells import Cells
 from emlib.data.summary import TableSummary
 from emlib.families.regression.base import BaseRegression, Design
 from emlib.families.regression.lines import Lines
