@@ -5,8 +5,8 @@ does the first growth away from a saddle. Only the parameters tell. They are rea
 they are stored, since a flat vector loses a tiny last probability.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import fields, is_dataclass
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -19,23 +19,24 @@ LEAST_GROWTH = 1e-3  # in a step
 STEADY = 0.02  # the share by which growth may vary and still be geometric
 
 
-def _arrays(value: object, depth: int = DEEPEST) -> Iterator[Array]:
-    """Yield the arrays of real numbers that parameters of any form hold."""
+def _arrays(value: Any, depth: int = DEEPEST) -> list[Array]:
+    """Return the arrays of real numbers that parameters of any form hold."""
     if isinstance(value, float) or hasattr(value, "__array__"):
-        if (array := np.asarray(value)).dtype.kind == "f":
-            yield array.ravel()
-    elif depth and not isinstance(value, str | int | None):
-        if is_dataclass(value):
-            value = [getattr(value, field.name, None) for field in fields(value)]
-        elif not isinstance(value, list | tuple | Mapping):
-            value = getattr(value, "__dict__", ())
-        for part in value.values() if isinstance(value, Mapping) else value:
-            yield from _arrays(part, depth - 1)
+        array = np.asarray(value)
+        return [array] if array.dtype.kind == "f" else []
+    if not depth or value is None or isinstance(value, str):
+        return []
+    if names := getattr(value, "__dataclass_fields__", None):
+        value = [getattr(value, name, None) for name in names]
+    elif not isinstance(value, list | tuple):
+        own = value if isinstance(value, Mapping) else getattr(value, "__dict__", {})
+        value = own.values()
+    return [array for part in value for array in _arrays(part, depth - 1)]
 
 
 def numbers(params: object) -> Array:
     """Return every real number (m,) that parameters hold."""
-    return np.concatenate([np.empty(0), *_arrays(params)])
+    return np.concatenate([np.empty(0), *_arrays(params)], axis=None)
 
 
 def is_leaving(path: Sequence[object], still: bool = False) -> bool:
@@ -75,7 +76,7 @@ def has_returned(path: Sequence[object]) -> bool:
 
 def _probabilities(params: object) -> Array:
     """Say which of the numbers (m,) lie in arrays that could be probabilities."""
-    masks = (np.full(len(a), ((a >= 0) & (a <= 1)).all()) for a in _arrays(params))
+    masks = (np.full(a.size, ((a >= 0) & (a <= 1)).all()) for a in _arrays(params))
     return np.concatenate(list(masks))
 
 

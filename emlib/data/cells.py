@@ -33,8 +33,9 @@ class Cells:
         repeated = values[counts > 1]
         self.values = values
         self.step = _step(repeated if len(repeated) > len(values) / 2 + 1 else values)
-        self.width = self.step and self.step * _heaping(values / self.step, counts)
-        self.coarse = self.width > self.step or _has_common_value(counts)
+        self.width, self.coarse = self.step, _has_common_value(counts)
+        if self.step and self.coarse:
+            self.width *= _heaping(values / self.step, counts)
 
     def around(self, y: Array) -> tuple[Array, Array, Array]:
         """Return each value's lower and upper limit (n,), and its nominal width."""
@@ -81,7 +82,8 @@ def _heaping(steps: Array, counts: Array) -> int:
         excess, factor = max((_excess(steps, counts, f), f) for f in factors)
         if excess < HEAP:
             return width
-        kept, width, factors = steps % factor == 0, width * factor, [2, 5, 10]
+        kept, width = steps % factor == 0, width * factor
+        factors = [2, 10] if factor == 5 else [5, 10]
         steps, counts = steps[kept] / factor, counts[kept]
 
 

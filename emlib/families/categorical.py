@@ -12,7 +12,6 @@ from emlib.core.probability import (
     Probability,
     draw_indices,
     expected_log,
-    log,
     remainder,
 )
 from emlib.core.protocols import Array, Fixed, Rng, altered
@@ -66,12 +65,16 @@ class Categorical(BaseFamily):
             raise ValueError(
                 "the components must be Categoricals(levels, probabilities)"
             )
-        answers = derived(y, indicators, components.levels, components.items)[0]
-        return np.asarray(answers @ log(components.table.T))
+        answers = derived(y, indicators, components.levels, components.items)
+        p = components.table
+        table = np.log(np.where(p > 0, p, 1)) @ answers
+        if np.count_nonzero(p) < p.size:  # 0 log 0 is 0, which a product cannot do
+            table[(p == 0) @ answers > 0] = -np.inf
+        return np.asarray(table).T
 
     def statistics(self, components: Categoricals, y: ArrayLike, resp: Array) -> Array:
         """Return the expected count (K, ΣL) of each answer, item after item."""
-        answers = derived(y, indicators, components.levels, components.items)[1]
+        answers = derived(y, indicators, components.levels, components.items)
         return np.asarray(answers @ resp).T
 
     def maximise(

@@ -6,13 +6,15 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy.sparse import csr_array
+from scipy.sparse import csc_array
 
 from emlib.core.probability import distribution, frozen
 from emlib.core.protocols import Array, altered
 from emlib.data.blocks import over_blocks
 from emlib.data.columns import as_text
 from emlib.data.table import Table, is_missing, read
+
+DENSE_LEVELS = 10  # for each item: with more, a sparse table of answers is quicker
 
 
 class Categoricals:
@@ -109,15 +111,20 @@ class Categoricals:
         return pd.DataFrame(self.table.T, index)
 
 
-def indicators(y: Array, levels: list[Array], items: list[str]) -> tuple[Any, Any]:
-    """Return a sparse table (n, ΣL) with a 1 for each answer, and its transpose."""
-    if len(columns := y.reshape(len(y), -1).T) != len(levels):
+def indicators(y: Array, levels: list[Array], items: list[str]) -> Any:
+    """Return a table (ΣL, n) with a 1 for each answer; sparse if levels are many."""
+    if len(columns := np.ascontiguousarray(y.reshape(len(y), -1).T)) != len(levels):
         raise ValueError(f"the data have {len(columns)} items, not {len(levels)}")
+    sizes, flat = [len(own) for own in levels], np.concatenate(levels)
+    numeric = "U" not in (flat.dtype.kind, y.dtype.kind)
+    if numeric and len(flat) <= DENSE_LEVELS * len(levels):
+        table = columns.repeat(sizes, axis=0) == flat[:, None]
+        if np.count_nonzero(table) == np.count_nonzero(columns == columns):
+            return table.astype(float)  # and otherwise some label is unknown
     codes = np.column_stack(list(map(_codes, items, levels, columns)))
-    edges, seen = np.cumsum([0, *map(len, levels)]), codes >= 0
-    places, ends = (codes + edges[:-1])[seen], np.r_[0, seen.sum(axis=1).cumsum()]
-    table = csr_array((np.ones(len(places)), places, ends), (len(y), edges[-1]))
-    return table, table.T
+    places, seen = codes + (np.cumsum(sizes) - sizes), codes >= 0
+    ends = np.r_[0, seen.sum(axis=1).cumsum()]
+    return csc_array((np.ones(ends[-1]), places[seen], ends), (len(flat), len(y)))
 
 
 def _codes(item: str, levels: Array, column: Array) -> Array:

@@ -52,6 +52,7 @@ def size_step(
 
     # The distinct counts are few, and these functions are slow.
     counts, index = np.unique(y, return_inverse=True)
+    size = np.minimum(size, MOST_SIZE)  # which a jump may have passed
     psi, psi1 = (f(counts + size) - f(size) for f in (digamma, partial(zeta, 2)))
     first = psi[:, index] - np.log1p(mean / size) + (mean - y) / (size + mean)
     second = psi1[:, index] + (mean**2 / size + y) / (size + mean) ** 2

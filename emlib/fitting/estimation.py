@@ -24,7 +24,7 @@ from emlib.models.latent import LatentComponents
 from emlib.models.mixture import Mixture
 from emlib.models.normal import Normal
 from emlib.search.final import Outcome
-from emlib.search.plan import Plan
+from emlib.search.plan import LONG, Length, Plan
 from emlib.search.restarts import run_restarts
 from emlib.search.search import Search
 
@@ -42,9 +42,9 @@ class Job:
     start: Any = None
     ordered: bool = True
 
-    def finish(self, brief: bool = False) -> Fit[Any]:
+    def finish(self, effort: Length = LONG) -> Fit[Any]:
         """Run to the end from the start, or from the best that the search has found."""
-        outcome = self.search.finish(self.start, self.ordered, brief)
+        outcome = self.search.finish(self.start, self.ordered, effort)
         return Fit._of(outcome, self.search.summary, self.source)
 
     def run(self) -> Fit[Any]:

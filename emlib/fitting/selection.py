@@ -22,7 +22,7 @@ from emlib.fitting.notebook import as_html
 from emlib.fitting.results import Fit
 from emlib.models.latent import LatentComponents
 from emlib.models.mixture import Mixture
-from emlib.search.plan import CONTENDERS
+from emlib.search.plan import BRIEF, CONTENDERS, LONG, SHORT, Length
 from emlib.search.search import Search
 
 T = TypeVar("T")
@@ -231,28 +231,27 @@ def _search_all(
         smaller = [j for j in others if sizes[j] == K - 1 and kinds[j] == kinds[job]]
         return [j.search for j in equal[:n] + smaller]
 
-    def is_past_its_best(job: Job) -> bool:
-        """Say whether the last size of its kind was behind a smaller one, and far."""
+    def first_effort(job: Job) -> Length:
+        """Return least if its kind's last size was behind both a smaller and many."""
+        if len(jobs) <= 2 * CONTENDERS or sizes[job] == 1:
+            return LONG
         ranked = in_order()
         own = [j for j in ranked if kinds[j] == kinds[job]]
-        last = [j for j in own if sizes[j] == sizes[job] - 1]
-        return bool(last) and last[0] not in own[:1] + ranked[: 2 * CONTENDERS]
+        behind = set(own[1:]) - set(ranked[: 2 * CONTENDERS])
+        return SHORT if sizes[job] - 1 in {sizes[j] for j in behind} else BRIEF
 
-    def record(job: Job, brief: bool = False) -> None:
+    def record(job: Job, effort: Length = LONG) -> None:
         try:
-            fit = job.finish(brief)
-            found[job] = fit, _measures(fit, criterion, brief)
+            fit = job.finish(effort)
+            found[job] = fit, _measures(fit, criterion, brief=effort is not LONG)
         except (CollapseError, AscentError):  # with no floor, ℓ can be infinite
             found.pop(job, None)
 
-    many = len(jobs) > 2 * CONTENDERS
     with progress("models", len(jobs), always=verbose) as advance:
         for job in sorted(jobs, key=lambda job: sizes[job]):
-            if many and is_past_its_best(job):
-                job.search.warm_start_from(sources(job, 1), brief=True)
-            else:
-                job.search.explore(sources(job, 2), brief=many)
-            record(job, brief=many and sizes[job] > 1)
+            effort = first_effort(job)
+            job.search.explore(sources(job, 1 if effort is SHORT else 2), effort)
+            record(job, effort)
             advance()
         while waiting := [j for j in in_order()[:CONTENDERS] if found[j][1]["brief"]]:
             waiting[0].search.explore(sources(waiting[0], CONTENDERS))

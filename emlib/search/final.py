@@ -25,7 +25,7 @@ from emlib.models.latent import LatentComponents
 from emlib.search.degeneracy import Diagnosis, diagnose
 from emlib.search.newton import LEAST_RATIO, SampledNewton
 from emlib.search.partitions import as_points
-from emlib.search.plan import BRIEF, CHECK_EVERY, SEARCH_STEPS, Plan
+from emlib.search.plan import CHECK_EVERY, LONG, SEARCH_STEPS, Plan
 
 EQUAL = 0.997  # the overlap of two Gaussians that are 0.15 standard deviations apart
 
@@ -134,8 +134,8 @@ def final_run(
         and summary.n_given == summary.n_rows
     ):
         table = whole_sample(summary)
-    if plan.length is BRIEF and plan.tol is None:
-        tol, stop = BRIEF.tol * summary.n_rows, "log_likelihood"
+    if plan.length is not LONG and plan.tol is None:
+        tol, stop = plan.length.tol * summary.n_rows, "log_likelihood"
 
     def diagnosed(params: Any) -> tuple[Diagnosis, Array]:
         resp = model.posterior(params, sample)

@@ -10,7 +10,6 @@ MISFITS = 64  # the worst-fitted rows of a large table, which join those
 NEIGHBOURS = 4  # steps kept on each side of one, to show how long its state lasts
 MANY_COMPONENTS = 4  # a model with fewer gets a share of the search
 ROUNDS = 6  # of moves, at most
-SPLITS = 4  # ways to grow a fit that has one component fewer
 LEADERS = 4  # maxima that are kept, in case the best collapses or fits only the sample
 SAME = 1e-5  # maxima that are closer than this count as one
 WORTH_A_ROUND = 10 * SAME  # the gain after which moves are tried again
@@ -30,7 +29,7 @@ class Length(NamedTuple):
     steps: int
 
 
-SHORT = Length(1e-3, 6)  # only ranks its start
+SHORT = Length(1e-3, 6)  # ranks a start, or a model that is far behind
 LONG = Length(2.5e-6, 160)  # to its maximum
 BRIEF = Length(1e-4, 16)  # most of the way, for a model that is unlikely to win
 
@@ -49,6 +48,8 @@ class Plan:
         How many short runs of a round go on to their maxima.
     moves : int
         Starts in a round that each move one component of a leading fit.
+    splits : int
+        Starts that each add a component to another model's fit.
     length : Length
         Of the finalists' runs.
     scaled : bool
@@ -68,6 +69,7 @@ class Plan:
     kind: str = "auto"
     finalists: int = 32
     moves: int = 48
+    splits: int = 4
     length: Length = LONG
     scaled: bool = True
     guarded: bool = True
@@ -87,9 +89,14 @@ class Plan:
         """Return the plan with just so many starts; with one, there is no search."""
         return replace(self, starts=int(starts), scaled=False)
 
-    def brief(self) -> Self:
-        """Return the plan for a first look at a model, helped by others' fits."""
-        return replace(self, starts=3, finalists=1, moves=0, length=BRIEF)
+    def for_effort(self, length: Length) -> Self:
+        """Return the plan, or for a shorter length a look helped by others' fits."""
+        if length is LONG:
+            return self
+        starts, splits = (3, self.splits) if length is BRIEF else (0, 1)
+        return replace(
+            self, starts=starts, splits=splits, finalists=1, moves=0, length=length
+        )
 
     def cut(self, share: float) -> Self:
         """Return the plan with about this share of its cost."""

@@ -23,8 +23,8 @@ from emlib.search.partitions import Partitions
 from emlib.search.plan import (
     BRIEF,
     LEADERS,
+    LONG,
     ROUNDS,
-    SPLITS,
     WORTH_A_ROUND,
     Length,
     Plan,
@@ -90,18 +90,18 @@ class Search:
         return self._runs.start(self.sample, resp)
 
     @np.errstate(all="ignore")  # a run that goes wrong is set aside
-    def explore(self, others: Iterable["Search"] = (), brief: bool = False) -> None:
+    def explore(self, others: Iterable["Search"] = (), effort: Length = LONG) -> None:
         """Run from fresh partitions and from others' best fits, then from moves."""
         if self.model.n_classes == 1 or self.plan.starts == 1:
             return
-        plan = self.plan.brief() if brief else self.plan.cut(self._budget[1])
+        plan = self.plan.cut(self._budget[1]).for_effort(effort)
         fresh = partial(self._partitions.fresh, plan.kind)
         starts: list[tuple[Make, int]] = [
             (fresh, plan.starts),
-            *self._warm_starts(others),
+            *self._warm_starts(others, plan),
         ]
         self._round("starts", plan, starts)
-        if self.leaders and not (brief or self._is_whole(self.sample)):
+        if self.leaders and effort is LONG and not self._is_whole(self.sample):
             with suppress(*FAILURES):  # the final run will name an impossible row
                 self._add_misfits(plan)
         for _ in range(ROUNDS if self.leaders and plan.moves else 0):
@@ -114,12 +114,13 @@ class Search:
                 break
 
     @np.errstate(all="ignore")
-    def warm_start_from(self, others: Iterable["Search"], brief: bool = False) -> bool:
+    def warm_start_from(self, others: Iterable["Search"]) -> bool:
         """Run from the best fits of other models, and say whether that gained."""
         before = self._to_beat()
-        if self.model.n_classes > 1 and (starts := self._warm_starts(others)):
-            starts = [(make, 1 if brief else n) for make, n in starts]
-            self._round("starts", self.plan.brief() if brief else self.plan, starts)
+        if self.model.n_classes > 1 and (
+            starts := self._warm_starts(others, self.plan)
+        ):
+            self._round("starts", self.plan, starts)
         return self._to_beat() != before
 
     def _log_joint(self, source: "Search", leader: Candidate) -> Array:
@@ -132,7 +133,9 @@ class Search:
     def _moves(self, source: "Search", leader: Candidate) -> Make:
         return partial(self._partitions.moved, self._log_joint(source, leader))
 
-    def _warm_starts(self, others: Iterable["Search"]) -> list[tuple[Make, int]]:
+    def _warm_starts(
+        self, others: Iterable["Search"], plan: Plan
+    ) -> list[tuple[Make, int]]:
         """Return the partitions of fits of this size, and splits of smaller ones."""
         starts: list[tuple[Make, int]] = []
         for other in (o for o in others if o.leaders and o.summary is self.summary):
@@ -140,7 +143,7 @@ class Search:
                 resp = normalise(self._log_joint(other, other.leaders[0]))[0]
                 starts.append((partial(np.take, resp[:, None], axis=1), 1))
             elif other.model.n_classes == self.model.n_classes - 1:
-                starts.append((self._moves(other, other.leaders[0]), SPLITS))
+                starts.append((self._moves(other, other.leaders[0]), plan.splits))
         return starts
 
     def _round(self, label: str, plan: Plan, starts: list[tuple[Make, int]]) -> None:
@@ -191,13 +194,13 @@ class Search:
             self._large = extended(self._large)
         self.leaders = self._rerun(self.sample, plan.length)
 
-    def _finalists(self, brief: bool) -> list[tuple[Any, float]]:
+    def _finalists(self, effort: Length) -> list[tuple[Any, float]]:
         """Return starts for the final run, best first, each with its score."""
         model, table = self._searched, self.summary.table
         if not self.leaders:
             resp = self._partitions.fresh(self.plan.kind, np.arange(1))[:, 0]
             return [(model.completed(self.start_from(resp), table), 0.0)]
-        leaders = self.leaders[: 1 if brief else None]
+        leaders = self.leaders[: None if effort is LONG else 1]
         if len(leaders) > 1 and not self._is_whole(self.sample):
             # A component that fits a quirk of a sample gains nothing on other rows.
             leaders = self._rerun(self._large, BRIEF)
@@ -213,10 +216,10 @@ class Search:
 
     @np.errstate(all="ignore")
     def finish(
-        self, start: Any = None, ordered: bool = True, brief: bool = False
+        self, start: Any = None, ordered: bool = True, effort: Length = LONG
     ) -> Outcome:
         """Run on the whole table, from a given start or from the best of the search."""
-        plan, summary = self.plan.brief() if brief else self.plan, self.summary
+        plan, summary = self.plan.for_effort(effort), self.summary
         samples = [self._large, self.sample] if self.leaders else [self._large]
 
         def run(model: LatentComponents, params: Any) -> list[Outcome]:
@@ -227,7 +230,7 @@ class Search:
                 return []
 
         try:
-            finalists = self._finalists(brief) if start is None else []
+            finalists = self._finalists(effort) if start is None else []
         except FAILURES as error:
             raise explained(error, self.model, summary) from None
         outcomes = []

@@ -7,6 +7,7 @@ import dask
 import dask.array as da
 import numpy as np
 import pytest
+import sklearn.mixture
 from distributed import Client, LocalCluster
 from scipy.optimize import minimize
 from scipy.stats import norm
