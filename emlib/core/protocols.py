@@ -135,7 +135,7 @@ def unchecked(kind: type[P], **attributes: Any) -> P:
     new = object.__new__(kind)
     for value in attributes.values():
         if isinstance(value, np.ndarray):
-            value.setflags(write=False)
+            read_only(value)
     vars(new).update(attributes)
     return new
 

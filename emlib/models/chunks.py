@@ -119,7 +119,7 @@ class _Chain:
 
     def forward(self, table: Array, entering: Array, predicted: Array) -> Array:
         """Make densities (L, S, K, C) the filter; return the log (S,) of its scale."""
-        old, log_scale = entering, 0.0
+        old, log_scale = entering, np.zeros(len(entering))
         for t, (new, prior) in enumerate(zip(table, predicted)):
             np.matmul(self._onwards, old, prior)
             if (fresh := self.fresh.get(t)) is not None:
@@ -128,9 +128,9 @@ class _Chain:
             new *= prior
             if t in self.rescaled:
                 new /= (scale := new.sum(axis=1, keepdims=True))
-                log_scale = log_scale + np.log(scale)
+                log_scale += np.log(scale).sum(axis=(1, 2))
             old = new
-        return np.sum(log_scale, axis=(1, 2))
+        return log_scale
 
     def backward(self, table: Array, ends: Array, predicted: Array, n: int) -> Array:
         """Make the filter (L, S, K, C) the posterior; return expected moves (S, K, K).

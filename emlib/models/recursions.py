@@ -39,7 +39,7 @@ def forward_backward(
     posterior, moves, log_likelihood = in_chunks(
         initial, transition, log_density, lengths
     )
-    for s in np.flatnonzero(np.isnan(log_likelihood)):
+    for s in np.isnan(log_likelihood).nonzero()[0]:
         run = in_logarithms(initial[s], transition[s], log_density[:, s], lengths)
         posterior[:, s], moves[s], log_likelihood[s] = run
     return posterior, moves, log_likelihood

@@ -92,3 +92,13 @@ def test_weights_that_sum_to_one_are_read_as_shares(two_groups):
     shares = select_mixture(X, *grid, sample_weight=np.full(600, 1 / 600))
     assert shares.best.n_components == 2
     assert shares.table[0]["bic"] == pytest.approx(shares.best.bic(X))
+
+
+@pytest.mark.parametrize("kind", ["full", "tied", "VEI", "VVE", "EEV", "EVV", "VEE"])
+@pytest.mark.parametrize("missing", [0, 0.1])
+def test_no_batch_falls_apart_on_a_table_of_few_rows(kind, missing, monkeypatch):
+    """A batch that fails is run one start at a time, which would hide a bug."""
+    monkeypatch.setattr("emlib.search.batch.FAILURES", ())
+    X = load_iris().data[::4].copy()
+    X[np.random.default_rng(0).random(X.shape) < missing] = np.nan
+    assert GaussianMixture(5, covariance_type=kind, random_state=0).fit(X).n_iter_

@@ -288,3 +288,14 @@ def test_a_variance_far_below_the_floor_is_raised_quietly():
     start = Gaussians([[0, 1]], [np.eye(2)])
     statistics = family.statistics(start, y, np.array([[1], [1], [1e-312]]))
     assert family.maximise(statistics, start).variances[0, 0] == pytest.approx(1e-6)
+
+
+@pytest.mark.parametrize("kind", ["full", "diag"])
+def test_components_neither_share_nor_lock_the_callers_arrays(kind):
+    family, y = Gaussian(kind), np.random.default_rng(0).normal(size=(20, 2))
+    old = family.around(y[:2], y)
+    vector, moments = family.to_vector(old), family.statistics(old, y, np.ones((20, 2)))
+    rebuilt, new = family.from_vector(vector, old), family.maximise(moments, old)
+    vector[:], moments.means[:] = 7, 7
+    np.testing.assert_array_equal(family.to_vector(rebuilt), family.to_vector(old))
+    np.testing.assert_allclose(new.means[0], y.mean(axis=0))

@@ -65,21 +65,14 @@ class Gaussians:
                 f"have shape {structure.shape(*means.shape)}, not {covariances.shape}"
             )
         factor = structure.checked_factor(covariances, "covariances")
-        self._set(means, covariances, covariance_type, factor)
+        vars(self).update(means=means, covariances=covariances, factor=frozen(factor))
+        vars(self).update(covariance_type=covariance_type)
         if not charts.holds(structure, self.stack, self.factors):
             raise ValueError(
                 f"the covariances do not have the structure {covariance_type}; "
                 f"Gaussian({covariance_type!r}).bounded(means, covariances) gives the "
                 "nearest that do"
             )
-
-    def _set(self, means: Array, covariances: Array, name: str, factor: Array) -> None:
-        vars(self).update(
-            means=frozen(means),
-            covariances=frozen(covariances),
-            covariance_type=name,
-            factor=frozen(factor),
-        )
 
     def __getstate__(self) -> dict[str, Any]:
         # What the properties below have cached is left out.
@@ -90,14 +83,18 @@ class Gaussians:
         cls, means: Array, covariances: Array, covariance_type: str, factor: Array
     ) -> Self:
         """Build from arrays already known to agree, without checking or factoring."""
-        self = cls.__new__(cls)
-        self._set(means, covariances, covariance_type, factor)
-        return self
+        arrays = {"means": means, "covariances": covariances, "factor": factor}
+        copies = {name: frozen(array) for name, array in arrays.items()}
+        return unchecked(cls, covariance_type=covariance_type, **copies)
 
     @classmethod
     def from_stacks(cls, means: Array, stack: Array, factors: Array, name: str) -> Self:
-        """Build from a ``stack`` and its ``factors``, which become read-only."""
-        stored = STRUCTURES[name].stored
+        """Do ``from_factor`` for a ``stack`` and its ``factors``."""
+        means, stack, stored = (
+            np.array(means, float),
+            stack.copy(),
+            STRUCTURES[name].stored,
+        )
         arrays = {"covariances": stored(stack), "factor": stored(factors)}
         arrays |= {"means": means, "stack": stack, "factors": factors}
         return unchecked(cls, covariance_type=name, **arrays)

@@ -63,8 +63,11 @@ class Structure:
                 f'{size:.1f} GiB, above the limit of 2; use covariance_type="diag"'
             )
 
-    def checked_factor(self, values: Array, name: str) -> Array:
-        """Return the factors of stored values, or raise ValueError with the fault."""
+    def checked_factor(self, values: Array, name: str, given: bool = True) -> Array:
+        """Return the factors of stored values, or raise ValueError with the fault.
+
+        Only values that the user has ``given`` can lack symmetry.
+        """
         if not np.isfinite(values).all():
             raise ValueError(f"{name} must be finite")
         if self.diagonal:
@@ -72,9 +75,10 @@ class Structure:
                 return values**-0.5
             spectra = values
         else:
-            size = np.sqrt(abs(np.linalg.diagonal(values)))[..., None]
-            if (abs(values - values.mT) > TYPED * size * size.mT).any():
-                raise ValueError(f"{name} must be symmetric")
+            if given:
+                size = np.sqrt(abs(np.linalg.diagonal(values)))[..., None]
+                if (abs(values - values.mT) > TYPED * size * size.mT).any():
+                    raise ValueError(f"{name} must be symmetric")
             try:
                 return factor_of(values)
             except np.linalg.LinAlgError:
@@ -148,7 +152,9 @@ class Structure:
             stack = stack.sum(axis=1, keepdims=True).repeat(d, axis=1) / d
         if floor is None:
             try:
-                return stack, self.checked_factor(stack, "a covariance collapsed")
+                return stack, self.checked_factor(
+                    stack, "a covariance collapsed", False
+                )
             except ValueError as error:
                 raise CollapseError(f"{error}; {ADVICE}") from None
         if not self.diagonal:
