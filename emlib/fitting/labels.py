@@ -40,7 +40,7 @@ def with_labels_settled(
     # labels at both extremes, or only in the middle.
     sample = summary.sample
     x = standardise(as_points(sample.rows), sample.counts)[0]
-    counts = np.eye(2)[1 * (sample.known >= 0)] * sample.counts[:, None]
+    counts = np.eye(2)[1 * (np.asarray(sample.known) >= 0)] * sample.counts[:, None]
     who = Outcomes(np.hstack([x, x**2]), counts / summary.design_effect)
     gate = fit_gate(who, np.zeros((2, 1 + who.X.shape[1])), INNER_STEPS)
     extra = np.linalg.matrix_rank(who.X) + 1 - model.n_classes

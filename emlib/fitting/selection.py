@@ -171,10 +171,13 @@ def select(
     for model in models:
         check_instance(model, "model")
     summaries, kept = one_reading(models, data)
-    if latent := [i for i in summaries if isinstance(models[i], Mixture)]:
+    if mixtures := {i: m for i, m in enumerate(models) if isinstance(m, Mixture)}:
         # The likelihoods compare only under one account of any labels.
-        i = max(latent, key=lambda i: models[i].size)
-        if with_labels_settled(models[i], summaries[i], plan, rng) is not summaries[i]:
+        i = max(mixtures, key=lambda i: mixtures[i].size)
+        if (
+            with_labels_settled(mixtures[i], summaries[i], plan, rng)
+            is not summaries[i]
+        ):
             summaries, kept = one_reading(models, data.but(at_random=True))
     entries: dict[Job | Fit[Any], Row] = {}
     for i, model in enumerate(models):

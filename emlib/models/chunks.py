@@ -174,7 +174,7 @@ def ends_of(products: Array) -> Array:
         x = dtbsv(2 * K - 1, band, x.ravel(), trans=1, diag=1).reshape(x.shape).mT
         totals = np.ones((1, K)) @ x
         if not totals[..., -1].min() > EMPTY:
-            m = max(np.count_nonzero(totals.min(axis=(0, 1, 2)) > EMPTY) - 1, 1)
+            m = max(int(np.sum(totals.min(axis=(0, 1, 2)) > EMPTY)) - 1, 1)
         np.divide(x[..., : m + 1], totals[..., : m + 1], vectors[..., c : c + m + 1])
         c += m
     vectors[1] = vectors[1, ..., ::-1]

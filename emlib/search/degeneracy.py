@@ -18,7 +18,9 @@ from emlib.core.protocols import Array
 from emlib.data.summary import TableSummary
 from emlib.data.table import Table
 from emlib.families.base import BaseFamily
+from emlib.families.gaussian.covariance import diagonals
 from emlib.families.product import parts_of, summaries_of
+from emlib.families.regression.squares import root
 from emlib.models.latent import LatentComponents
 
 # A spurious component has under so many times the rows that it needs, and in some
@@ -110,7 +112,7 @@ def _deviations(roots: Array, reference: Array) -> Array:
         return roots / reference
     if reference.ndim == 1:
         return np.linalg.svdvals(roots / reference)
-    return np.linalg.svdvals(roots @ np.linalg.inv(np.linalg.qr(reference, mode="r")))
+    return np.linalg.svdvals(roots @ np.linalg.inv(root(reference)))
 
 
 class _Widths:
@@ -198,9 +200,7 @@ class _Widths:
         roots = cast(Array, self.roots)[..., self.continuous]
         if not (sound.any() and roots.size):
             return _deviations(roots, self.scales.scale[self.continuous])
-        scales = (
-            roots if roots.ndim == 2 else np.linalg.qr(roots, "r").diagonal(0, 1, 2)
-        )
+        scales = roots if roots.ndim == 2 else diagonals(root(roots))
         order = np.argsort(log(abs(scales)).sum(axis=1))
         weights = (self.counts * sound)[order].cumsum()
         return _deviations(roots, roots[order[weights.searchsorted(weights[-1] / 2)]])
@@ -248,15 +248,14 @@ class _Widths:
         return Diagnosis(tuple(faults), penalty, advice, bool(collapsed.all()))
 
     def _cause(self, k: int, flat: bool) -> str:
-        rows, root = (
-            f"{self.counts[k]:.0f} rows",
-            np.atleast_2d(cast(Array, self.roots)[k]),
-        )
+        rows, own = f"{self.counts[k]:.0f} rows", cast(Array, self.roots)[k]
         if not flat:
             return f"is spurious: it fits {rows} that happen to lie close together"
         if self.family.responses != slice(None):
             return f"has collapsed: its {rows} lie exactly on a line"
-        if (pinned := self.free & (np.sum(root**2, axis=0) < self.floor)).any():
+        if (
+            pinned := self.free & (np.sum(np.atleast_2d(own) ** 2, axis=0) < self.floor)
+        ).any():
             name = self.sample.quoted(int(pinned.argmax()))
             return f"has collapsed onto one value of column {name}"
         return f"has collapsed: its {rows} coincide or lie in a flat subspace"

@@ -86,9 +86,9 @@ class Features:
         means = self.centre + shift
         scatter = squares - times(counts, outer(shift, self.diagonal))
         # A new covariance can be much tighter than the old one that passed the test.
-        lost = (diagonals(squares) > CANCELLATION * diagonals(scatter)).T | risky
-        if np.count_nonzero(lost):
-            lost = lost.any(axis=0)
+        cancelled = (diagonals(squares) > CANCELLATION * diagonals(scatter)).T | risky
+        if np.count_nonzero(cancelled):
+            lost = cancelled.any(axis=0)
             exact = _centred_moments(self.y, resp[lost], self.diagonal)
             means[lost], scatter[lost] = exact.means, exact.scatter
         return Moments(counts, means, scatter)
