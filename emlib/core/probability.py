@@ -1,6 +1,6 @@
 """Probabilities: marking, checking, flattening, normalising and drawing."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -68,10 +68,21 @@ def log(p: ArrayLike) -> Array:
         return np.log(p)
 
 
-def expected_log(counts: Array | float, p: ArrayLike) -> float:
-    """Return Σ counts × log p, over arrays that broadcast, with 0 log 0 = 0."""
+def weighted_logs(counts: Array | float, p: ArrayLike) -> Array:
+    """Return counts × log p, for arrays that broadcast, with 0 log 0 = 0."""
     # A vanishing count can outlast its own probability, which underflows first.
-    return float(xlogy(np.where(counts < EMPTY, 0, counts), p).sum())
+    return np.asarray(xlogy(np.where(counts < EMPTY, 0, counts), p))
+
+
+def expected_log(counts: Array | float, p: ArrayLike) -> float:
+    """Return the sum of ``weighted_logs``."""
+    return float(weighted_logs(counts, p).sum())
+
+
+def sum_by_run(terms: Array, size: int) -> Any:
+    """Sum the terms of S runs, ``size`` to each, as (S,); one run gives a float."""
+    totals = terms.reshape(-1, size).sum(axis=1)
+    return totals if len(totals) > 1 else float(totals[0])
 
 
 def normalise(log_joint: Array, overwrite: bool = False) -> tuple[Array, Array]:

@@ -11,9 +11,10 @@ from emlib.core.probability import (
     HALF_COUNT,
     Probability,
     draw_indices,
-    expected_log,
     log,
     remainder,
+    sum_by_run,
+    weighted_logs,
 )
 from emlib.core.protocols import Array, Fixed, Rng, altered
 from emlib.data.blocks import derived
@@ -90,9 +91,10 @@ class Categorical(BaseFamily):
         table = np.maximum(components.table, least)
         return components.but(table / components.totals(table))
 
-    def q(self, components: Categoricals, statistics: Array) -> float:
+    def q(self, components: Categoricals, statistics: Array) -> Any:
         """Return the components' share of Q."""
-        return expected_log(statistics, components.table)
+        tables = components.table.reshape(-1, *statistics.shape)
+        return sum_by_run(weighted_logs(statistics, tables), statistics.size)
 
     def to_vector(self, components: Categoricals, fixed: Fixed = ()) -> Array:
         """Return (p,): each component's probabilities, but for each item's last."""
@@ -105,8 +107,9 @@ class Categorical(BaseFamily):
         """Invert ``to_vector``."""
         if "probabilities" in fixed:
             return like
-        table, last = np.zeros(like.table.shape), like.last
-        table[:, ~last] = vector.reshape(len(like), -1)
+        last, K = like.last, len(like) * len(np.atleast_2d(vector))
+        table = np.zeros((K, len(last)))
+        table[:, ~last] = vector.reshape(K, -1)
         table[:, last] = remainder(like.totals(table)[:, last])
         if not table.min() >= 0:
             raise ValueError("probabilities must not be negative or NaN")
@@ -123,6 +126,10 @@ class Categorical(BaseFamily):
             for column, levels, p in items
             for level, share in zip(as_text(levels), p[k])
         }
+
+    def named_values(self, components: Categoricals, n_runs: int) -> Array:
+        """Return the values (S, m) of ``named``, for S runs side by side."""
+        return components.table.reshape(n_runs, -1)
 
     def adapted(self, summary: TableSummary) -> Self:
         """Return the family with the table's levels; refuse a column of ids."""

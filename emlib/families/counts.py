@@ -98,7 +98,7 @@ class _Counts(BaseFamily):
         least = least.reshape(components.shape)
         return components.clip(least, self.kind.limits[1] - least)
 
-    def q(self, components: ArrayLike, statistics: Events) -> float:
+    def q(self, components: ArrayLike, statistics: Events) -> Any:
         """Return the components' share of Q."""
         return statistics.q(self._rates(self._parameters(components)))
 
@@ -110,7 +110,7 @@ class _Counts(BaseFamily):
         """Return the components of a vector (K d,), shaped as like is."""
         if self.blocks[0] in fixed:
             return like
-        return self._parameters(vector).reshape(np.shape(like))
+        return self._parameters(vector).reshape(-1, *np.shape(like)[1:])
 
     def named(
         self, components: ArrayLike, columns: list[str], fixed: Fixed = ()
@@ -120,6 +120,10 @@ class _Counts(BaseFamily):
         tails = [f", {column}" for column in columns] if d > 1 else [""]
         names = (f"{self.noun}[{k}{tail}]" for k in range(K) for tail in tails)
         return dict(zip(names, map(self.kind, self.to_vector(components, fixed))))
+
+    def named_values(self, components: Array, n_runs: int) -> Array:
+        """Return the values (S, m) of ``named``, for S runs side by side."""
+        return components.reshape(n_runs, -1)
 
     def adapted(self, summary: TableSummary) -> Self:
         """Return the family, or raise ValueError if a column cannot be fitted."""

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from emlib.core.precision import EMPTY
-from emlib.core.probability import expected_log
+from emlib.core.probability import expected_log, sum_by_run
 from emlib.core.protocols import Array
 from emlib.families.tails import stirling
 
@@ -53,9 +53,10 @@ class Events:
         """The events (K, m) in one unit of exposure, or 0 where there is none."""
         return self.events / np.where(self.exposure > 0, self.exposure, 1)
 
-    def q(self, rates: Array) -> float:
-        """Return Q at rates (K, m)."""
-        return float(self.highest - shortfall(self.events, self.exposure * rates).sum())
+    def q(self, rates: Array) -> Any:
+        """Return Q at rates (K, m), or as (S,) at those of S runs."""
+        means = self.exposure * rates.reshape(-1, *self.events.shape)
+        return self.highest - sum_by_run(shortfall(self.events, means), means[0].size)
 
     def __add__(self, other: Self) -> Self:
         sums = self.events + other.events, self.exposure + other.exposure

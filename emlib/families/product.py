@@ -293,7 +293,7 @@ class Product(BaseFamily):
         ends = np.cumsum([len(f.to_vector(c, fixed)) for f, c in pairs[:-1]], dtype=int)
         return self._join(
             f.from_vector(v, c, fixed)
-            for (f, c), v in zip(pairs, np.split(vector, ends))
+            for (f, c), v in zip(pairs, np.split(vector, ends, axis=-1))
         )
 
     def sort_keys(self, components: Any) -> Array | None:
@@ -312,6 +312,10 @@ class Product(BaseFamily):
                     name = f"{plain}[{', '.join(filter(None, [index, *own]))}]"
                 named[name] = value
         return named
+
+    def named_values(self, components: Any, n_runs: int) -> Array:
+        pairs = self._split(components)
+        return np.hstack([f.named_values(c, n_runs) for f, c in pairs])
 
     def redraw(self, components: Any, z: Array, y: Array, rng: Rng) -> Array:
         new = np.array(y)

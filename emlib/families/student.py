@@ -198,7 +198,7 @@ class StudentT(Gaussian):
             self._maximise(s.moments, s.counts, components, fixed), dof
         )
 
-    def q(self, components: Gaussians, statistics: Any) -> float:
+    def q(self, components: Gaussians, statistics: Any) -> Any:
         """Return the components' share of Q, in which u is latent as well as z.
 
         If ν is estimated, it is the tighter bound of ``tails.dof_terms``.
@@ -206,7 +206,7 @@ class StudentT(Gaussian):
         s, dof = statistics, self.degrees_of_freedom(components)
         terms = tails.dof_terms if self._estimates() else tails.gamma_terms
         rest = s.constant + terms(dof, s.by_size.sum(axis=0), s.unevenness.sum())
-        return float(expected_log_density(components, s.moments, s.counts) + rest)
+        return expected_log_density(components, s.moments, s.counts) + float(rest)
 
     def bounded(
         self, means: ArrayLike, covariances: ArrayLike, dof: float = USUAL_DOF

@@ -12,10 +12,11 @@ from emlib.core.probability import (
     HALF_COUNT,
     Probability,
     distribution,
-    expected_log,
     frozen,
     log,
     proportions_of,
+    sum_by_run,
+    weighted_logs,
     with_last,
 )
 from emlib.core.protocols import Array, Rng, unchecked
@@ -223,12 +224,13 @@ class HMM(LatentComponents):
         )
 
     @if_family_has("q")
-    def q(self, params: HMMParams, statistics: HMMStatistics) -> float:
+    def q(self, params: HMMParams, statistics: HMMStatistics) -> Any:
         """Return Q(params | θ'), given the statistics at θ'."""
-        first = expected_log(statistics.first, params.initial)
-        moves = expected_log(statistics.transitions, params.transition)
+        K = len(statistics.first)
+        first = sum_by_run(weighted_logs(statistics.first, params.initial), K)
+        moves = weighted_logs(statistics.transitions, params.transition)
         own = self._family.q(params.components, statistics.components)
-        return first + moves + own
+        return first + sum_by_run(moves, K * K) + own
 
     def log_prior(self, params: HMMParams) -> float:
         """Return the family's log prior, up to a constant."""
@@ -247,12 +249,22 @@ class HMM(LatentComponents):
         return np.concatenate([chain[free, :-1].ravel(), own])
 
     def from_vector(self, vector: Array, like: HMMParams) -> HMMParams:
-        """Return the parameters of a vector (p,), with any fixed ones from like."""
+        """Return the parameters of a vector (p,), with any fixed ones from like.
+
+        With some families a stack (S, p) gives S runs, whose ``q`` is then (S,).
+        """
         chain, free = self._chain(like)
-        old, family = chain[free, :-1], self._family
-        chain[free] = with_last(vector[: old.size].reshape(old.shape))
-        own = family.from_vector(vector[old.size :], like.components, self.fixed)
-        return HMMParams(chain[0], chain[1:], own)
+        old, family, runs = chain[free, :-1], self._family, vector.shape[:-1]
+        ours, theirs = np.split(vector, [old.size], axis=-1)
+        chain = np.tile(chain, (*runs, 1, 1))
+        chain[..., free, :] = with_last(ours.reshape(*runs, *old.shape))
+        chain = distribution(chain, "initial and each row of transition", chain.ndim)
+        initial, transition = chain[..., 0, :], chain[..., 1:, :]
+        own = family.from_vector(theirs, like.components, self.fixed)
+        own = as_components(own, initial.size)
+        return unchecked(
+            HMMParams, initial=initial, transition=transition, components=own
+        )
 
     @if_family_has("units")
     def units(self, params: HMMParams) -> Array:
@@ -281,6 +293,12 @@ class HMM(LatentComponents):
             **ours,
             **self._on(table).named(params.components, table.columns, self.fixed),
         }
+
+    def named_values(self, params: HMMParams) -> Array:
+        """Return the values (..., m) of ``named``, with nothing fixed."""
+        moves = params.transition.reshape(*params.initial.shape[:-1], -1)
+        chain = np.concatenate([params.initial, moves], axis=-1)
+        return self._after(chain, params.components)
 
     def split(self, data: Any, n_blocks: int) -> list[Table]:
         """Share out whole sequences, since the steps of one are not independent."""

@@ -173,6 +173,14 @@ class LatentComponents(ABC):
         # Failing that, a mix of all, in proportions that no symmetry will match.
         return np.argsort(keys @ np.sqrt(np.arange(2, keys.shape[1] + 2)))
 
+    def _after(self, probabilities: Array, components: Any) -> Array:
+        """Return the family's ``named_values``, after the model's own (..., k)."""
+        runs = probabilities.shape[:-1]
+        own = self._family.named_values(components, n_runs := int(np.prod(runs)))
+        own = own.reshape(*runs, -1)
+        alone = len(components) == n_runs  # a lone component's probability is not named
+        return own if alone else np.concatenate([probabilities, own], axis=-1)
+
     def sized_for(self, params: Any) -> Self:
         """Return the model with as many components as these parameters have."""
         if not hasattr(params, "components"):

@@ -18,6 +18,8 @@ from emlib.core.probability import (
     log,
     normalise,
     proportions_of,
+    sum_by_run,
+    weighted_logs,
     with_last,
 )
 from emlib.core.protocols import Array, Rng, altered, unchecked
@@ -253,14 +255,14 @@ class Mixture(LatentComponents):
         ]
 
     @if_family_has("q")
-    def q(self, params: MixtureParams, statistics: MixtureStatistics) -> float:
+    def q(self, params: MixtureParams, statistics: MixtureStatistics) -> Any:
         """Return Q(params | θ'), given the statistics at θ'."""
         counts, labelled = statistics.counts, statistics.labelled
         value = self._family.q(params.components, statistics.components)
         if params.labelled is not None:
             value += expected_log(labelled, params.labelled)
             value += expected_log(counts - labelled, 1 - params.labelled)
-        return expected_log(counts, params.weights) + value
+        return sum_by_run(weighted_logs(counts, params.weights), len(counts)) + value
 
     def log_prior(self, params: MixtureParams) -> float:
         """Return the log prior, up to a constant."""
@@ -273,7 +275,8 @@ class Mixture(LatentComponents):
     def _with_weights(self, like: MixtureParams, vector: Array) -> MixtureParams:
         if not len(vector):
             return like
-        return altered(like, weights=distribution(with_last(vector), "weights"))
+        weights = distribution(with_last(vector), "weights", vector.ndim)
+        return altered(like, weights=weights)
 
     def _free(self, params: MixtureParams) -> Array:
         """Return the free weights, then any probabilities of a label."""
@@ -286,13 +289,17 @@ class Mixture(LatentComponents):
         return np.concatenate([self._free(params), own])
 
     def from_vector(self, vector: Array, like: MixtureParams) -> MixtureParams:
-        """Return the parameters of a vector (p,), with any fixed ones from like."""
+        """Return the parameters of a vector (p,), with any fixed ones from like.
+
+        With some families a stack (S, p) gives S runs, whose ``q`` is then (S,).
+        """
         n, end = len(self._free_weights(like)), len(self._free(like))
-        own = self._family.from_vector(vector[end:], like.components, self.fixed)
+        own = self._family.from_vector(vector[..., end:], like.components, self.fixed)
         labelled = _probabilities(vector[n:end]) if end > n else None
+        n_runs = len(np.atleast_2d(vector))
         return altered(
-            self._with_weights(like, vector[:n]),
-            components=as_components(own, len(like.components)),
+            self._with_weights(like, vector[..., :n]),
+            components=as_components(own, len(like.components) * n_runs),
             labelled=labelled,
         )
 
@@ -321,6 +328,10 @@ class Mixture(LatentComponents):
             **named,
             **self._on(table).named(params.components, table.columns, self.fixed),
         }
+
+    def named_values(self, params: MixtureParams) -> Array:
+        """Return the values (..., m) of ``named``, with nothing fixed or labelled."""
+        return self._after(params.weights, params.components)
 
     @if_family_has("around")
     def random_start(self, data: Any, rng: Rng) -> MixtureParams:

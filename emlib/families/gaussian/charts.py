@@ -54,10 +54,15 @@ def from_vector(structure: Structure, vector: Array, like: Array) -> Solution:
     """Invert ``to_vector``, given nearby factors; ValueError if impossible."""
     code, (K, d) = structure.code, like.shape[:2]
     if not structure.partly_shared:
-        own = vector.reshape(1 if structure.shared else K, -1)
+        n_runs, copies = len(np.atleast_2d(vector)), K if structure.shared else 1
+        own = vector.reshape(n_runs * K // copies, -1)
         own = own if structure.diagonal else own[:, positions(d)]
         factors = structure.checked_factor(own, "covariances")
-        return np.broadcast_to(own, like.shape), np.broadcast_to(factors, like.shape)
+        wide = d if structure.spherical else 1
+        return (
+            own.repeat(copies, axis=0).repeat(wide, axis=1),
+            factors.repeat(copies, axis=0).repeat(wide, axis=1),
+        )
     each = (1 if code[1] == "E" else d) - (code[0] == "E")
     first, others, basis = np.split(vector, [d, d + (K - 1) * each])
     others = others.reshape(K - 1, each)

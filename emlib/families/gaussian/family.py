@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from emlib.core.errors import CollapseError
 from emlib.core.precision import EMPTY, INNER_STEPS, LAST_DIGITS, TINY
-from emlib.core.probability import proportions_of
+from emlib.core.probability import proportions_of, sum_by_run
 from emlib.core.protocols import Array, Fixed, Rng, altered
 from emlib.data.scales import Cells
 from emlib.data.summary import TableSummary
@@ -18,7 +18,7 @@ from emlib.families.gaussian import charts, kernel
 from emlib.families.gaussian.components import Gaussians
 from emlib.families.gaussian.covariance import JITTER, Solution, diagonals, obeys, times
 from emlib.families.gaussian.moments import Moments
-from emlib.families.gaussian.names import named
+from emlib.families.gaussian.names import named, named_values
 from emlib.families.gaussian.residuals import as_rows, residuals_of
 from emlib.families.gaussian.rounded import RoundedGaussian
 from emlib.families.gaussian.structures import ADVICE, Structure, structure_named
@@ -60,12 +60,18 @@ class NormalInverseWishart:
         return moments, np.full(K, self.dof + d + 2, dtype=float)
 
 
-def expected_log_density(
-    gaussians: Gaussians, moments: Moments, counts: Array
-) -> float:
-    """Return Σₖ countsₖ log p(μₖ | k) - ½ tr(Σₖ⁻¹ scatter about μₖ)."""
-    spread = np.sum(gaussians.precisions * moments.scatter_about(gaussians.means))
-    return float(counts @ gaussians.log_peaks - 0.5 * spread)
+def expected_log_density(gaussians: Gaussians, moments: Moments, counts: Array) -> Any:
+    """Return Σₖ countsₖ log p(μₖ | k) - ½ tr(Σₖ⁻¹ scatter about μₖ), for each run."""
+    (K, d), roots = moments.means.shape, moments.roots
+    factors = gaussians.factors.reshape(-1, *roots.shape)
+    shifts = gaussians.means.reshape(-1, K, d) - moments.means
+    if roots.ndim == 2:
+        shifts, roots = shifts * factors, roots * factors
+    else:  # as a sum of squares, the trace of a thin Σ does not cancel
+        shifts, roots = (shifts[..., None, :] @ factors)[..., 0, :], roots @ factors
+    roots = roots.reshape(len(shifts), K, -1)
+    spread = np.vecdot(roots, roots) + moments.counts * np.vecdot(shifts, shifts)
+    return sum_by_run(counts * gaussians.log_peaks.reshape(-1, K) - spread / 2, K)
 
 
 def _joined(means: Array, covariances: Array, fixed: Fixed) -> Array:
@@ -270,7 +276,7 @@ class Gaussian(BaseFamily):
         floor = self._floor(components.means.shape[1])
         return floor is None or obeys(components.factors, floor)
 
-    def q(self, components: Gaussians, statistics: Moments) -> float:
+    def q(self, components: Gaussians, statistics: Moments) -> Any:
         """Return the components' share of Q."""
         return expected_log_density(components, statistics, statistics.counts)
 
@@ -278,7 +284,7 @@ class Gaussian(BaseFamily):
         """Return the log prior up to a constant, or 0 if there is none."""
         if not self.prior:
             return 0.0
-        return expected_log_density(components, *self.prior.as_data(components))
+        return float(expected_log_density(components, *self.prior.as_data(components)))
 
     def n_parameters(self, components: Gaussians, fixed: Fixed = ()) -> int:
         """Return the number of free parameters."""
@@ -291,6 +297,10 @@ class Gaussian(BaseFamily):
     ) -> dict[str, float]:
         """Return each mean, variance and covariance; a shared one appears once."""
         return named(components, columns, fixed)
+
+    def named_values(self, components: Gaussians, n_runs: int) -> Array:
+        """Return the values (S, m) of ``named``, for S runs side by side."""
+        return named_values(components, n_runs)
 
     def to_vector(self, components: Gaussians, fixed: Fixed = ()) -> Array:
         """Return the means, then the free parameters of the covariances, as (p,).
@@ -307,8 +317,8 @@ class Gaussian(BaseFamily):
         """Invert ``to_vector``. For EEV and VEV, ``like`` must lie near the result."""
         means, stack, factors = like.means, like.stack, like.factors
         if "means" not in fixed:
-            means = vector[: means.size].reshape(means.shape)
-            vector = vector[means.size :]
+            means, vector = vector[..., : means.size], vector[..., means.size :]
+            means = means.reshape(-1, like.means.shape[1])
             if not np.isfinite(means).all():
                 raise ValueError("means must be finite numbers")
         if "covariances" not in fixed:

@@ -1,12 +1,13 @@
 """Gaussian statistics in a form that survives large offsets."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from emlib.core.precision import TINY
 from emlib.core.protocols import Array
-from emlib.families.gaussian.covariance import outer, times
+from emlib.families.gaussian.covariance import diagonals, outer, times
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +22,15 @@ class Moments:
     counts: Array
     means: Array
     scatter: Array
+
+    @cached_property
+    def roots(self) -> Array:
+        """Each R with Rᵀ R equal to the scatter, and shaped like it."""
+        sizes = np.sqrt(abs(diagonals(self.scatter)))
+        if self.scatter.ndim == 2:
+            return sizes
+        values, axes = np.linalg.eigh(self.scatter / (outer(sizes, False) + TINY))
+        return np.asarray(np.sqrt(values.clip(0))[..., None] * axes.mT * sizes[:, None])
 
     def scatter_about(self, points: Array) -> Array:
         """Return each component's scatter about its row of points (K, d)."""

@@ -1,6 +1,9 @@
 """The names under which a summary lists the parameters of Gaussians."""
 
+import numpy as np
+
 from emlib.core.probability import Positive
+from emlib.core.protocols import Array
 from emlib.families.gaussian.components import Gaussians
 from emlib.families.gaussian.covariance import triangle
 
@@ -43,3 +46,14 @@ def named(
                 pair = [columns[i], columns[j]]
                 put(words[2], owner, pair, float(gaussians.stack[k, i, j]))
     return values
+
+
+def named_values(gaussians: Gaussians, n_runs: int) -> Array:
+    """Return the values (S, m) of ``named``, for S runs side by side."""
+    structure, d = gaussians.structure, gaussians.means.shape[1]
+    own = gaussians.variances[:, : 1 if structure.spherical else d]
+    if not structure.diagonal:
+        i, j = triangle(d, 1)
+        own = np.hstack([own, gaussians.stack[:, i, j]])
+    own = own[:: len(own) // n_runs if structure.shared else 1]
+    return np.hstack([gaussians.means.reshape(n_runs, -1), own.reshape(n_runs, -1)])
