@@ -19,7 +19,7 @@ from emlib.core.protocols import Array, altered
 from emlib.core.run import run_em
 from emlib.core.saddles import numbers
 from emlib.core.trace import Trace
-from emlib.methods.differences import Differences, of_vector
+from emlib.methods.differences import Differences, guarded, of_vector
 
 LEVEL = 1e-8  # a gain that a line may still offer, far above the tolerance of a run
 SLOW_ROUNDING = 1e-12  # of ℓ: so far short does a slow run stop, as its gains vanish
@@ -76,7 +76,7 @@ def _along_run(end: Point, trace: Trace[Any]) -> tuple[Array, Array]:
     def objective(target: Any, t: Array) -> float:
         try:
             return _guarded_objective(end, _towards(end.params, target, t[0]))
-        except (ValueError, TypeError, ArithmeticError):
+        except TypeError:
             return np.nan
 
     y, n = numbers(end.params), len(trace.iterates)
@@ -85,7 +85,8 @@ def _along_run(end: Point, trace: Trace[Any]) -> tuple[Array, Array]:
     for t in np.unique(spaced) - 1:
         x = numbers(target := trace.iterates[t])
         if len(x) != len(y) or not np.allclose(x, y, SHORTEST, 0):
-            (gain,) = Differences(partial(objective, target), np.zeros(1)).gains()
+            along = guarded(partial(objective, target))
+            (gain,) = Differences(along, np.zeros(1)).gains()
             shortfall = abs(trace.objective - trace.objectives[t])
             gains.append(gain)
             proofs.append(gain > 0 or abs(gain) > TANGENT * shortfall or len(y) == 1)

@@ -78,7 +78,7 @@ def _steepest(f: Function, x: Array, steps: Array, size: float) -> int | None:
     coarseness = np.sum(np.spacing(abs(x[steps > 0])) / steps[steps > 0])
     least = (abs(size) + 1) * (LEAST_RISE + 10 * BEND * coarseness)
     # As a rule there is none, which a random move of all the entries at once shows.
-    move = steps * random_signs(len(x), np.random.default_rng(0))
+    move = steps * random_signs(len(x))
     if abs(derivative(lambda t: f(x + t * move), np.zeros(1), np.ones(1))) < least / 2:
         return None
     gradient = derivative(f, x, steps)

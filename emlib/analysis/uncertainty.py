@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from emlib.analysis.curvature import Axis
-from emlib.analysis.maximum import N_CHECKS, Maximum
+from emlib.analysis.curvature import N_CHECKS, Axes
+from emlib.analysis.functions import Functions
+from emlib.analysis.maximum import Maximum
 from emlib.analysis.preparing import for_many_steps
 from emlib.core.evaluation import vector
 from emlib.core.extras import HasLogJoint, HasVector, NamesParameters, Reads, has, need
@@ -18,10 +19,12 @@ from emlib.core.probability import Ranged, normalise
 from emlib.core.progress import progress
 from emlib.core.protocols import Array, Model, P, S
 from emlib.core.trace import check_params
-from emlib.data.blocks import over_blocks
+from emlib.data.blocks import over_blocks, prepared
 from emlib.data.columns import is_dask
 from emlib.data.table import Table
-from emlib.methods.differences import Function
+from emlib.methods.differences import Function, of_vector
+
+Named = Callable[[Any], dict[str, float]]  # a model's ``named``, given the data
 
 
 def standard_errors(model: Model[P, S], data: Any, params: P) -> Array:
@@ -44,8 +47,9 @@ def standard_errors(model: Model[P, S], data: Any, params: P) -> Array:
     >>> print(standard_errors(Linkage(), [125, 18, 20, 34], 0.626821498).round(4))
     [0.0515]
     """
-    flat = need(model, HasVector, "a standard error")
-    return _errors(model, data, params, partial(vector, flat))
+    need(model, HasVector, "a standard error")
+    check_params(params)
+    return _errors(model, data, params)
 
 
 def summary(
@@ -73,7 +77,7 @@ def summary(
     named = _naming(model, data)
     values = named(params)
     estimates = pd.Series(values, dtype=float)
-    se = _errors(model, data, params, lambda p: np.array([*named(p).values()], float))
+    se = _errors(model, data, params, named)
     reach = ndtri((1 + level) / 2) * se
     limits = [getattr(value, "limits", Ranged.limits) for value in values.values()]
     low, high = np.reshape(limits, (-1, 2)).T
@@ -82,7 +86,7 @@ def summary(
     return pd.DataFrame({"estimate": estimates, "se": se, **ends})
 
 
-def _naming(model: Model[P, S], data: Any) -> Callable[[P], dict[str, float]]:
+def _naming(model: Model[P, S], data: Any) -> Named:
     """Return the function from parameters to the numbers that a summary lists."""
     flat = need(model, HasVector, "a summary")
     if not has(model, NamesParameters):
@@ -96,55 +100,58 @@ def _naming(model: Model[P, S], data: Any) -> Callable[[P], dict[str, float]]:
 
 
 def _errors(
-    model: Model[P, S], data: Any, params: P, numbers: Callable[[P], Array]
+    model: Model[P, S], data: Any, params: P, named: Named | None = None
 ) -> Array:
-    """Return the standard errors (m,) of smooth functions, by the delta method."""
-    check_params(params)
+    """Return the errors (k,) of named values, or of the vector, by the delta method."""
     data = for_many_steps(model, data)
     with progress("standard errors") as tick:
         maximum = Maximum(model, data, params, tick)
-        axes, x, f = maximum.axes(), maximum.x, maximum.lift(numbers)
-    noise = _rounding_of(f, x)
-    rises = np.array([(f(x + move) - f(x - move)) / 2 for move, _ in axes])
-    rises = rises.reshape(len(axes), len(noise))
-    gradients = rises / np.array([axis.length for axis in axes])[:, None]
-    if isinstance(data, Table) and data.kind == "sampling" and axes:
-        gradients = _scores(maximum, axes) @ gradients  # the sandwich
+        axes, free_moves = maximum.axes()
+    f, x = _listing(maximum.f, named) if named else np.asarray, maximum.x
+    values = f(x)
+    if not len(axes.lengths):
+        return np.full(len(values), np.nan)
+    gradients = (f(x + axes.moves) - f(x - axes.moves)) / (2 * axes.lengths[:, None])
     errors = np.hypot.reduce(gradients, axis=0, initial=0.0)
-    return np.where((abs(rises) > noise).any(axis=0), errors, np.nan)
+    errors[~(abs(f(x + free_moves) - values) > _rounding_of(f, x)).any(axis=0)] = np.nan
+    if isinstance(data, Table) and data.kind == "sampling":
+        errors *= _sandwich(maximum, axes, gradients / errors)
+    return np.asarray(errors)
+
+
+def _listing(f: Functions, named: Named) -> Function:
+    """Return the values (k,) that ``named`` lists, without their names if possible."""
+    # There are fewer names than values if two columns have the same name.
+    if f.width > 1 and len(named(f.params)) == len(f.coordinates(f.params)):
+        return f.lift(f.coordinates)
+    return of_vector(f.model, f.params, lambda params: [*named(params).values()])
 
 
 def _rounding_of(f: Function, x: Array) -> Array:
-    """Return how far each value (m,) of f can move through rounding in x (p,) alone."""
-    values = f(x)
-    sensitivity = np.zeros_like(values)
-    for shares in np.random.default_rng(0).random((N_CHECKS, len(x))):
-        change = f(x * (1 - SETTLED * shares)) - values
-        sensitivity = np.fmax(sensitivity, abs(change) / SETTLED)
-    return LAST_DIGITS / 4 * (abs(values) + sensitivity)
+    """Return how far each value (k,) of f can move through rounding in x (p,) alone."""
+    shares = np.random.default_rng(0).random((N_CHECKS, len(x)))
+    values = f(x * (1 - SETTLED * np.vstack([0 * x, shares])))
+    sensitivity = np.fmax.reduce(abs(values - values[0])) / SETTLED
+    return np.asarray(LAST_DIGITS / 4 * (abs(values[0]) + sensitivity))
 
 
-def _scores(maximum: Maximum[Any, Any], axes: list[Axis]) -> Array:
-    """Return a root (m, m) of Σ wᵢ² sᵢ sᵢᵀ, for the rows' scores s along m axes."""
-    model, x = maximum.model, maximum.x
-    params_at = maximum.lift(lambda params: params)
-    ends = [(params_at(x + move), params_at(x - move)) for move, _ in axes]
-    widths = np.array([2 * axis.length for axis in axes])
+def _sandwich(maximum: Maximum, axes: Axes, gradients: Array) -> Array:
+    """Return √Σ (wᵢ sᵢ · g)² (k,), for the rows' scores s and gradients g (m, k)."""
+    model, x, moves = maximum.model, maximum.x, axes.moves
+    like, width = maximum.f.params, maximum.f.width  # all that a Dask worker is sent
 
     def each_row(params: Any, rows: Table) -> Array:
         if has(model, HasLogJoint):
-            return rows.counts * normalise(model.log_joint(params, rows))[1]
+            return rows.counts * normalise(model.log_joint(params, rows))[1].T
         singly = (rows[i : i + 1] for i in range(len(rows)))
         return np.array([model.e_step(params, row)[1] for row in singly])
 
-    def root(scores: Array) -> Array:
-        return np.asarray(np.linalg.qr(scores, mode="r"))
+    def of_block(rows: Table) -> Any:
+        if not len(rows := rows[rows.counts > 0]):
+            return 0.0
+        rows = prepared(rows) if width > 1 else rows
+        f = of_vector(model, like, partial(each_row, rows=rows), width)
+        scores = (f(x + moves) - f(x - moves)).T / (2 * axes.lengths)
+        return np.sum((scores @ gradients) ** 2, axis=0)
 
-    def of_block(rows: Table) -> Array:
-        rows = rows[rows.counts > 0]
-        if not len(rows):
-            return np.zeros((1, len(axes)))
-        rises = [each_row(a, rows) - each_row(b, rows) for a, b in ends]
-        return root(np.transpose(rises) / widths)
-
-    return root(np.vstack(over_blocks(maximum.data, of_block, len(axes))))
+    return np.asarray(np.sqrt(sum(over_blocks(maximum.f.data, of_block, len(x)))))
