@@ -264,7 +264,7 @@ class Product(BaseFamily):
 
     def from_vector(self, vector: Array, like: Any, fixed: Fixed = ()) -> Any:
         sizes = [len(f.to_vector(c, fixed)) for f, c in list(self._split(like))[:-1]]
-        each = self._split(like, np.split(vector, np.cumsum(sizes, dtype=int)))
+        each = self._split(like, np.split(vector, np.cumsum(sizes, dtype=int), axis=-1))
         return self._join([f.from_vector(v, c, fixed) for f, c, v in each])
 
     def sort_keys(self, components: Any) -> Array | None:
@@ -280,6 +280,10 @@ class Product(BaseFamily):
             for name, value in f.named(c, own, fixed).items():
                 named[name if self.single else _naming(name, own[f.responses])] = value
         return named
+
+    def named_values(self, components: Any, n_runs: int) -> Array:
+        pairs = self._split(components)
+        return np.hstack([f.named_values(c, n_runs) for f, c in pairs])
 
     def redraw(self, components: Any, z: Array, y: Array, rng: Rng) -> Array:
         new, parts = np.array(y), self.layout["parts"]
