@@ -3,6 +3,7 @@
 from emlib.families.base import BaseFamily
 from emlib.families.categorical import Categorical
 from emlib.families.counts import Bernoulli, Binomial, Poisson
+from emlib.families.gamma import Gamma
 from emlib.families.gaussian import Gaussian, Gaussians, Moments, NormalInverseWishart
 from emlib.families.levels import Categoricals
 from emlib.families.product import Parts, Product
@@ -13,7 +14,7 @@ from emlib.families.regression import (
     PoissonRegression,
     Regression,
 )
-from emlib.families.skewed import Gamma, NegativeBinomial
+from emlib.families.skewed import NegativeBinomial
 from emlib.families.student import Students, StudentT
 
 __all__ = [

@@ -1,33 +1,26 @@
-"""Families with two positive parameters: the gamma, and the negative binomial.
+"""The negative binomial, and what it shares with the gamma: two positive parameters.
 
 Rows have shape (n,), or (n, d) with columns independent within a component, and NaN
 for a missing value. The components are an array to match: (K, 2), or (K, d, 2).
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import digamma, gammainc, gammaincc, gammaln, zeta
 
-from emlib.core.precision import EMPTY, FAINT, INNER_STEPS, SETTLED, TINY, TYPED
-from emlib.core.probability import HALF_COUNT, Positive, log, proportions_of
-from emlib.core.protocols import Array, Fixed, Rng, unchecked
-from emlib.data.blocks import derived
-from emlib.data.cells import Cells
+from emlib.core.precision import EMPTY, FAINT, INNER_STEPS, SETTLED, TINY
+from emlib.core.probability import HALF_COUNT, Positive, proportions_of
+from emlib.core.protocols import Array, Fixed, Rng
 from emlib.data.summary import TableSummary, check_columns
 from emlib.families.base import BaseFamily
 from emlib.families.counts import whole_counts
 from emlib.families.newton import MOST_SIZE, negative_binomial, size_step
 from emlib.families.rows import WeightedRows
 
-LARGE_SHAPE = 1e4  # beyond it, Stirling's series loses fewer digits than log Γ and ψ do
-LEAST_SPREAD = 1e-12  # of log mean - mean log: float64 resolves no narrower component
 
-
-class _TwoParameters(BaseFamily):
+class TwoParameters(BaseFamily):
     """A family with two positive parameters for each column."""
 
     def _valid(self, y: Array) -> Array:
@@ -86,136 +79,7 @@ class _TwoParameters(BaseFamily):
 
 
 @dataclass(frozen=True)
-class Gamma(_TwoParameters):
-    """Positive values. A component is a shape and a scale, with mean shape × scale.
-
-    Examples
-    --------
-    >>> import emlib
-    >>> from emlib.families import Gamma
-    >>> from emlib.models import Mixture
-    >>> minutes = emlib.datasets.load_faithful()[:, 0]
-    >>> print(f"{emlib.fit(Mixture(Gamma(), 2), minutes, seed=0).log_likelihood:.3f}")
-    -276.834
-    """
-
-    parameters = ("shape", "scale")
-    blockwise = True
-
-    def _valid(self, y: Array) -> Array:
-        if (bad := y[(y <= 0) | (y == np.inf)]).size:
-            raise ValueError(
-                f"a gamma value must be positive and finite, not {bad[0]:g}"
-            )
-        return y
-
-    def _features(self, y: Array) -> Array:
-        """Return 1, y and log y for each column, (d, 3, n); 0 where y is missing."""
-        columns = self._columns(y)
-        return np.nan_to_num(
-            np.stack([columns / columns, columns, np.log(columns)], axis=1)
-        )
-
-    def _natural(self, components: ArrayLike) -> Array:
-        """Return the coefficients (K, d, 3) of those features in the log-density."""
-        shape, scale = np.moveaxis(self._checked(components), -1, 0)
-        return np.stack(
-            [-gammaln(shape) - shape * np.log(scale), -1 / scale, shape - 1], axis=2
-        )
-
-    def log_density(self, components: ArrayLike, y: Any) -> Array:
-        """Return the log-density (n, K) of each row under each component."""
-        # In terms of y / mean, since for a large shape those coefficients would cancel.
-        shape, scale = self._checked(components).T[..., None]
-        columns = self._columns(y)[:, None]
-        ratio = columns / (shape * scale)
-        stirling = np.log(shape / (2 * np.pi)) / 2 - 1 / (12 * shape)
-        exact = shape * np.log(shape) - shape - gammaln(shape)
-        peak = np.where(shape < LARGE_SHAPE, exact, stirling) - np.log(columns)
-        return np.nansum(peak - shape * (ratio - 1 - np.log(ratio)), axis=0).T
-
-    def statistics(self, components: Any, y: Any, resp: Array) -> Array:
-        """Return the sums (K, d, 3) of 1, y and log y under resp (n, K)."""
-        return np.moveaxis(derived(y, self._features) @ resp, -1, 0)
-
-    def q(self, components: ArrayLike, statistics: Array) -> float:
-        """Return the components' share of Q."""
-        return float(np.vdot(self._natural(components), statistics))
-
-    def maximise(
-        self, statistics: Array, components: Array, fixed: Fixed = ()
-    ) -> Array:
-        """Solve log shape - ψ(shape) = log mean - mean log, by Newton's method."""
-        count, total, logs = np.moveaxis(statistics, -1, 0)
-        mean, mean_log = np.array([total, logs]) / np.maximum(count, TINY)
-        spread = np.maximum(np.log(np.maximum(mean, TINY)) - mean_log, LEAST_SPREAD)
-        shape = 1 / (2 * spread)  # from below the root, where Newton's steps only rise
-        for _ in range(INNER_STEPS):
-            excess = np.log(shape) - digamma(shape) - spread
-            step = (shape < LARGE_SHAPE) * excess / (shape * zeta(2, shape) - 1)
-            shape = shape * (1 + step)
-            if abs(step).max() < TYPED:
-                break
-        new = np.stack([shape, mean / shape], axis=-1)
-        return np.where(
-            count[..., None] > EMPTY, new, self._checked(components)
-        ).reshape(components.shape)
-
-    def sort_keys(self, components: ArrayLike) -> Array:
-        """Return the logs of the means (K, d)."""
-        return np.log(self._checked(components).prod(axis=2))
-
-    def rounded(self, cells: dict[int, Cells]) -> "Gamma":
-        """Return the family of rows whose values in some columns are only cells."""
-        return unchecked(_RoundedGamma, cells=cells)
-
-    def sample(self, components: Array, z: Array, rng: Rng) -> Array:
-        """Draw a row from component z[i] for each entry of z (n,)."""
-        return rng.gamma(components[z, ..., 0], components[z, ..., 1])
-
-
-class _RoundedGamma(Gamma):
-    """The same, scored by the probability of a cell over its width."""
-
-    cells: dict[int, Cells]
-
-    def _exact(self, y: Any) -> Array:
-        exact = self._columns(y).T.copy()
-        exact[:, list(self.cells)] = np.nan
-        return exact
-
-    def _in_cells(self, components: Array, y: Any) -> Iterator[tuple[Array, Array]]:
-        """Yield each column's log-density (K, n), and E of 1, y, log y (3, K, n)."""
-        for j, cells in self.cells.items():
-            values, index = np.unique(self._columns(y)[j], return_inverse=True)
-            low, high, width = cells.around(values)
-            shape, scale = self._checked(components)[:, j].T[..., None]
-            # Under a shape larger by h, a cell's probability gives E y ** h in it.
-            h = np.sqrt(TYPED * shape) / 10
-            shapes = shape + np.array([0 * h, 1 + 0 * h, h, -h])
-            a, b = low.clip(0) / scale, high / scale
-            upper = gammaincc(shapes, a) - gammaincc(shapes, b)  # keeps that tail
-            p = np.where(a > shape, upper, gammainc(shapes, b) - gammainc(shapes, a))
-            p = p.clip(TINY, 1)
-            mean = np.clip(shape * p[1] / p[0], a, b) * scale
-            logs = digamma(shape) + np.log(p[2] / p[3]) / (2 * h) + np.log(scale)
-            logs = np.clip(logs, log(a * scale), np.log(mean))
-            expected = np.array([np.ones_like(mean), mean, logs])
-            yield np.log(p[0] / width)[:, index], expected[..., index]
-
-    def log_density(self, components: Any, y: Any) -> Array:
-        of_cells = sum(table for table, _ in self._in_cells(components, y))
-        return super().log_density(components, self._exact(y)) + np.transpose(of_cells)
-
-    def statistics(self, components: Any, y: Any, resp: Array) -> Array:
-        sums = super().statistics(components, self._exact(y), resp)
-        for j, (_, expected) in zip(self.cells, self._in_cells(components, y)):
-            sums[:, j] = np.vecdot(expected, resp.T).T
-        return sums
-
-
-@dataclass(frozen=True)
-class NegativeBinomial(_TwoParameters):
+class NegativeBinomial(TwoParameters):
     """Counts with variance mean + mean² / size. Each component is a mean and a size."""
 
     parameters = ("mean", "size")

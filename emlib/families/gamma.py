@@ -1,0 +1,144 @@
+"""The gamma family, on exact values and on rounded ones."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import digamma, gammainc, gammaincc, gammaln, zeta
+
+from emlib.core.precision import EMPTY, INNER_STEPS, TINY, TYPED
+from emlib.core.probability import log
+from emlib.core.protocols import Array, Fixed, Rng, unchecked
+from emlib.data.blocks import derived
+from emlib.data.cells import Cells
+from emlib.families.skewed import TwoParameters
+
+LARGE_SHAPE = 1e4  # beyond it, Stirling's series loses fewer digits than log Γ and ψ do
+LEAST_SPREAD = 1e-12  # of log mean - mean log: float64 resolves no narrower component
+
+
+@dataclass(frozen=True)
+class Gamma(TwoParameters):
+    """Positive values. A component is a shape and a scale, with mean shape × scale.
+
+    Examples
+    --------
+    >>> import emlib
+    >>> from emlib.families import Gamma
+    >>> from emlib.models import Mixture
+    >>> minutes = emlib.datasets.load_faithful()[:, 0]
+    >>> print(f"{emlib.fit(Mixture(Gamma(), 2), minutes, seed=0).log_likelihood:.3f}")
+    -276.834
+    """
+
+    parameters = ("shape", "scale")
+    blockwise = True
+
+    def _valid(self, y: Array) -> Array:
+        if (bad := y[(y <= 0) | (y == np.inf)]).size:
+            raise ValueError(
+                f"a gamma value must be positive and finite, not {bad[0]:g}"
+            )
+        return y
+
+    def _features(self, y: Array) -> Array:
+        """Return 1, y and log y for each column, (d, 3, n); 0 where y is missing."""
+        columns = self._columns(y)
+        return np.nan_to_num(
+            np.stack([columns / columns, columns, np.log(columns)], axis=1)
+        )
+
+    def log_density(self, components: ArrayLike, y: Any) -> Array:
+        """Return the log-density (n, K) of each row under each component."""
+        # In terms of y / mean, since for a large shape the terms of q would cancel.
+        shape, scale = self._checked(components).T[..., None]
+        columns = self._columns(y)[:, None]
+        ratio = columns / (shape * scale)
+        stirling = np.log(shape / (2 * np.pi)) / 2 - 1 / (12 * shape)
+        exact = shape * np.log(shape) - shape - gammaln(shape)
+        peak = np.where(shape < LARGE_SHAPE, exact, stirling) - np.log(columns)
+        return np.nansum(peak - shape * (ratio - 1 - np.log(ratio)), axis=0).T
+
+    def statistics(self, components: Any, y: Any, resp: Array) -> Array:
+        """Return the sums (K, d, 3) of 1, y and log y under resp (n, K)."""
+        return np.moveaxis(derived(y, self._features) @ resp, -1, 0)
+
+    def q(self, components: ArrayLike, statistics: Array) -> float:
+        """Return the components' share of Q."""
+        shape, scale = np.moveaxis(self._checked(components), -1, 0)
+        count, total, logs = np.moveaxis(statistics, -1, 0)
+        constant = gammaln(shape) + shape * np.log(scale)
+        return float(np.sum((shape - 1) * logs - total / scale - count * constant))
+
+    def maximise(
+        self, statistics: Array, components: Array, fixed: Fixed = ()
+    ) -> Array:
+        """Solve log shape - ψ(shape) = log mean - mean log, by Newton's method."""
+        count, total, logs = np.moveaxis(statistics, -1, 0)
+        mean, mean_log = np.array([total, logs]) / np.maximum(count, TINY)
+        spread = np.maximum(np.log(np.maximum(mean, TINY)) - mean_log, LEAST_SPREAD)
+        shape = 1 / (2 * spread)  # from below the root, where Newton's steps only rise
+        for _ in range(INNER_STEPS):
+            excess = np.log(shape) - digamma(shape) - spread
+            step = (shape < LARGE_SHAPE) * excess / (shape * zeta(2, shape) - 1)
+            shape = shape * (1 + step)
+            if abs(step).max() < TYPED:
+                break
+        new = np.stack([shape, mean / shape], axis=-1)
+        return np.where(
+            count[..., None] > EMPTY, new, self._checked(components)
+        ).reshape(components.shape)
+
+    def sort_keys(self, components: ArrayLike) -> Array:
+        """Return the logs of the means (K, d)."""
+        return np.log(self._checked(components).prod(axis=2))
+
+    def rounded(self, cells: dict[int, Cells]) -> "Gamma":
+        """Return the family of rows whose values in some columns are only cells."""
+        return unchecked(_RoundedGamma, cells=cells)
+
+    def sample(self, components: Array, z: Array, rng: Rng) -> Array:
+        """Draw a row from component z[i] for each entry of z (n,)."""
+        return rng.gamma(components[z, ..., 0], components[z, ..., 1])
+
+
+class _RoundedGamma(Gamma):
+    """The same, scored by the probability of a cell over its width."""
+
+    cells: dict[int, Cells]
+
+    def _exact(self, y: Any) -> Array:
+        exact = self._columns(y).T.copy()
+        exact[:, list(self.cells)] = np.nan
+        return exact
+
+    def _in_cells(self, components: Array, y: Any) -> Iterator[tuple[Array, Array]]:
+        """Yield each column's log-density (K, n), and E of 1, y, log y (3, K, n)."""
+        for j, cells in self.cells.items():
+            values, index = np.unique(self._columns(y)[j], return_inverse=True)
+            low, high, width = cells.around(values)
+            shape, scale = self._checked(components)[:, j].T[..., None]
+            # Under a shape larger by h, a cell's probability gives E y ** h in it.
+            h = np.sqrt(TYPED * shape) / 10
+            shapes = shape + np.array([0 * h, 1 + 0 * h, h, -h])
+            a, b = low.clip(0) / scale, high / scale
+            upper = gammaincc(shapes, a) - gammaincc(shapes, b)  # keeps that tail
+            p = np.where(a > shape, upper, gammainc(shapes, b) - gammainc(shapes, a))
+            p = p.clip(TINY, 1)
+            mean = np.clip(shape * p[1] / p[0], a, b) * scale
+            logs = digamma(shape) + np.log(p[2] / p[3]) / (2 * h) + np.log(scale)
+            logs = np.clip(logs, log(a * scale), np.log(mean))
+            expected = np.array([np.ones_like(mean), mean, logs])
+            yield np.log(p[0] / width)[:, index], expected[..., index]
+
+    def log_density(self, components: Any, y: Any) -> Array:
+        of_cells = sum(table for table, _ in self._in_cells(components, y))
+        return super().log_density(components, self._exact(y)) + np.transpose(of_cells)
+
+    def statistics(self, components: Any, y: Any, resp: Array) -> Array:
+        sums = super().statistics(components, self._exact(y), resp)
+        for j, (_, expected) in zip(self.cells, self._in_cells(components, y)):
+            sums[:, j] = np.vecdot(expected, resp.T).T
+        return sums
