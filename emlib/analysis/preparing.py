@@ -22,7 +22,7 @@ def for_many_steps(model: object, data: Any) -> Any:
     if is_dask(table.rows):
         return table
     if table.lengths is None and table.kind != "sampling":
-        first = table[:LEAST_BLOCK]
-        if len(distinct(first)) < len(first):  # or sorting would be in vain
-            table = distinct(table)
+        merged = distinct(table[:LEAST_BLOCK])
+        if len(merged) < min(len(table), LEAST_BLOCK):  # or sorting would be in vain
+            table = merged if len(table) <= LEAST_BLOCK else distinct(table)
     return prepared(table) if len(table) <= LEAST_BLOCK else table

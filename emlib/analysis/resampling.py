@@ -15,7 +15,7 @@ from emlib.data import Table
 from emlib.data.sequences import pick
 from emlib.data.summary import TableSummary
 from emlib.data.table import read
-from emlib.methods.squarem import SQUAREM
+from emlib.methods.squarem import SQUAREMIfSlow
 
 
 def bootstrap(
@@ -29,7 +29,7 @@ def bootstrap(
     """Refit to resampled data, and return the vectors (n_samples, p).
 
     Each refit starts from params, which discourages label switching. ``options`` go to
-    ``run_em``, and the default method is SQUAREM if the model has ``from_vector``.
+    ``run_em``, and by default SQUAREM speeds a slow run if there is ``from_vector``.
     Rows are resampled, each with any known label, or else whole sequences. A row with
     a frequency counts that often, and one with a sampling weight keeps it. A model
     whose data are neither provides ``resample(data, rng)``.
@@ -49,7 +49,7 @@ def bootstrap(
     if (resample := getattr(model, "resample", None)) is None:
         data, resample = _units(model, data), _resample
     if has(model, HasVector):
-        options.setdefault("method", SQUAREM())
+        options.setdefault("method", SQUAREMIfSlow())
     rng, refits = np.random.default_rng(seed), []
     with progress("bootstrap", n_samples) as tick:
         for _ in range(n_samples):

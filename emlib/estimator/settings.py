@@ -11,6 +11,7 @@ from emlib.core.protocols import Array
 from emlib.families import Gaussian, Gaussians
 from emlib.families.gaussian.structures import structure_named
 from emlib.fitting.checks import check_count
+from emlib.methods import SQUAREM
 from emlib.models import MixtureParams
 from emlib.models.latent import check_fixed
 from emlib.search.partitions import KINDS, nearest, standardise
@@ -52,7 +53,7 @@ def plan_of(gm: Any) -> Plan:
         guarded=gm.reg_covar == "auto",
         tol=None if isinstance(gm.tol, str) else gm.tol,
         max_iter=gm.max_iter,
-        accelerate=gm.accelerate,
+        accelerate=SQUAREM if gm.accelerate else None,
         verbose=bool(gm.verbose),
         every=gm.verbose_interval,
     )

@@ -18,6 +18,7 @@ from emlib.fitting.estimation import fit_quietly
 from emlib.fitting.refitting import FAILED, simulator, state_of, tally, warn_of_refits
 from emlib.fitting.results import Fit
 from emlib.search.final import overlaps
+from emlib.search.plan import REFIT
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -99,7 +100,7 @@ def parametric_bootstrap(
         for b in range(n_samples):
             data = source.simulate(fit.params, fit.data, rng)
             try:
-                refit = fit_quietly(fit.model, data, rng, start=fit.params)
+                refit = fit_quietly(fit.model, data, rng, fit.params, REFIT)
             except FAILURES as error:
                 states.append(FAILED)
                 failure = error

@@ -18,6 +18,7 @@ from emlib.fitting.identifiability import observed
 from emlib.fitting.refitting import state_of, warn_of_refits
 from emlib.fitting.results import Fit, Latent
 from emlib.models import ComposedMixture, Mixture
+from emlib.search.plan import REFIT
 
 
 def imputations(
@@ -69,7 +70,7 @@ def imputations(
         for _ in range(m):
             weights = len(table) * rng.dirichlet(np.ones(len(table)))
             reweighted = summary.table.but(weights=weights, kind="frequency")
-            refit = fit_quietly(model, reweighted, rng, start=params)
+            refit = fit_quietly(model, reweighted, rng, params, REFIT)
             resp = model.posterior(refit.params, reweighted)
             rows = family.draw_missing(refit.params.components, table.rows, resp, rng)
             if kept is not None:

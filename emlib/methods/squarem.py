@@ -15,6 +15,7 @@ from emlib.core.protocols import Array, Iterate, Model, P, S
 from emlib.core.saddles import cuts_off_growth
 
 PATIENCE = 3  # the EM steps that a jump is given to match the plain steps
+QUICK = 0.3  # gains that shrink to less of themselves leave a jump nothing to save
 MEMORY = 0.7  # a jump stirs up fast directions, which hide the slow one for a while
 
 
@@ -71,6 +72,30 @@ class SQUAREM:
             path = (*before, now.params, first, second)
             before = landed.path or (first,)
             now = replace(landed, horizon=max(horizon, MEMORY * now.horizon), path=path)
+
+
+class SQUAREMIfSlow(SQUAREM):
+    """Plain steps for as long as their gains shrink quickly, as in most refits."""
+
+    def __call__(
+        self, model: Model[P, S], data: Any, start: P
+    ) -> Iterator[Iterate[P, S]]:
+        steps, gain = Plain()(model, data, start), np.inf
+        yield (old := next(steps))
+        for new in steps:
+            yield new
+            if not 0 <= new.objective - old.objective < gain * QUICK:
+                break
+            old, gain = new, new.objective - old.objective
+        yield from squarem_after(model, data, new)
+
+
+def squarem_after(
+    model: Model[P, S], data: Any, last: Iterate[P, S]
+) -> Iterator[Iterate[P, S]]:
+    """Go on by SQUAREM from another method's last iterate."""
+    for iterate in SQUAREM()(model, data, model.m_step(last.statistics, last.params)):
+        yield replace(iterate, e_steps=iterate.e_steps + last.e_steps)
 
 
 def _possible_jump(

@@ -20,7 +20,6 @@ from emlib.core.trace import Trace
 from emlib.data.blocks import LEAST_BLOCK, over_blocks, prepared
 from emlib.data.summary import TableSummary
 from emlib.data.table import Table, is_missing
-from emlib.methods.squarem import SQUAREM
 from emlib.models.latent import LatentComponents
 from emlib.search.degeneracy import Diagnosis, diagnose
 from emlib.search.newton import LEAST_RATIO, SampledNewton
@@ -144,9 +143,8 @@ def final_run(
     method: Method = Plain()
     if plan.accelerate and stop == "gain_left" and flattens(model, start):
         small = [s for s in samples if LEAST_RATIO * len(s) <= len(table)]
-        method = (
-            SampledNewton(small[0]) if small and table.lengths is None else SQUAREM()
-        )
+        large = small and table.lengths is None
+        method = SampledNewton(small[0]) if large else plan.accelerate()
     with progress("EM", None, plan.verbose, plan.every) as advance:
         trace = run_em(
             model.with_attributes(inner_steps=SEARCH_STEPS),

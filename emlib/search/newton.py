@@ -17,7 +17,7 @@ from emlib.core.evaluation import allows, evaluate
 from emlib.core.precision import TYPED
 from emlib.core.protocols import Array, Iterate
 from emlib.data.table import Table
-from emlib.methods.squarem import SQUAREM
+from emlib.methods.squarem import SQUAREM, squarem_after
 
 LEAST_RATIO = 10  # of the table's rows to the sample's, which a solve reads so often
 
@@ -42,8 +42,7 @@ class SampledNewton:
                     new = evaluate(model, jump, data, now.e_steps + 1)
             if not new.objective > now.objective:
                 break
-        for iterate in SQUAREM()(model, data, stepped):
-            yield replace(iterate, e_steps=iterate.e_steps + new.e_steps)
+        yield from squarem_after(model, data, replace(now, e_steps=new.e_steps))
 
     def _solve(self, model: Any, params: Any, stepped: Any) -> Any:
         """Return the fixed point, were M linear, given the EM step from params."""

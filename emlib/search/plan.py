@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
+from emlib.methods.squarem import SQUAREM, SQUAREMIfSlow
+
 SUBSAMPLE = 2000  # rows for the short runs, or more for a large model
 ROWS_EACH = 10  # times what a component needs, so that it cannot fit noise there
 MISFITS = 64  # the worst-fitted rows of a large table, which join those
@@ -60,7 +62,8 @@ class Plan:
         For the final run.
     max_iter : int
         The cap on the iterations of any one run.
-    accelerate : bool
+    accelerate : class, optional
+        The method of the final run, if not plain EM.
     verbose : bool
         Whether to show every progress bar, updated ``every`` so many iterations.
     """
@@ -75,7 +78,7 @@ class Plan:
     guarded: bool = True
     tol: float | None = None
     max_iter: int = 1000
-    accelerate: bool = True
+    accelerate: type[SQUAREM] | None = SQUAREM
     verbose: bool = False
     every: int = 0
 
@@ -111,3 +114,6 @@ class Plan:
             ),
             moves=min(self.moves, max(round(share * self.moves), 4)),
         )
+
+
+REFIT = Plan(accelerate=SQUAREMIfSlow)  # from an earlier fit, to data much like its own
