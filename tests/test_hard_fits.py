@@ -221,3 +221,11 @@ def test_a_declared_level_that_no_fitted_row_had_tells_nothing():
     np.testing.assert_array_equal(found.posteriors(rare), found.posteriors(blank))
     with pytest.raises(ValueError, match="the label 'd'"):
         found.labels(rare.astype(str).replace("c", "d"))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_two_narrow_neighbours_are_parted_beside_a_broad_group(seed):
+    rng = np.random.default_rng(seed)
+    y = np.r_[rng.normal([10, 14], 0.7, (600, 2)).ravel(), rng.normal(55, 10, 2000)]
+    found = fit(Mixture(Gaussian(), 3), y.round(), seed=seed).params.components
+    np.testing.assert_allclose(found.means[:, 0], [10, 14, 55], rtol=0.02)

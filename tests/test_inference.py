@@ -272,6 +272,8 @@ def test_labels_may_depend_on_the_values(chosen):
     for found in (fit(models[0], data, seed=0), select(models, data, seed=0).best):
         assert found.params.weights.tolist() == pytest.approx([0.7, 0.3], abs=0.025)
         assert found.data.at_random and not data.at_random
+        again = fit(models[0], data, start=found.params)
+        assert again.log_likelihood == pytest.approx(found.log_likelihood, abs=1e-3)
 
 
 @pytest.mark.parametrize("seed", range(8))

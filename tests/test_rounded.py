@@ -158,6 +158,10 @@ def heaped(rng, centres, sd, n, steps, shares=None):
     return step * np.round(x / step)
 
 
+def narrow_and_broad(rng, *centres):
+    return np.r_[rng.normal(centres, 0.7, (600, 2)).ravel(), rng.normal(55, 10, 2000)]
+
+
 def ratings(rng):
     return np.round(rng.normal(4, 1.2, 800)).clip(1, 7)
 
@@ -172,6 +176,15 @@ RECORDS = {
     "incomes": (1, lambda r: heaped(r, [3e4], 8e3, 2000, [1, 100, 1000, 5000])),
     "two heaped groups": (2, lambda r: heaped(r, [30, 60], 7, 1500, [1, 1, 5])),
     "groups on round numbers": (4, lambda r: heaped(r, [10, 20, 30, 40], 1, 800, [1])),
+    "tight groups on tens": (4, lambda r: heaped(r, [10, 20, 30, 40], 0.2, 800, [1])),
+    "midpoints of bins": (3, lambda r: np.floor(narrow_and_broad(r, 20, 25)) + 0.5),
+    "one group on a ten": (3, lambda r: np.round(narrow_and_broad(r, 10, 14))),
+    "heaps elsewhere": (
+        3,
+        lambda r: np.r_[
+            heaped(r, [12, 17], 0.8, 400, [1]), heaped(r, [70], 15, 900, [1, 10])
+        ],
+    ),
     "a few clipped": (1, lambda r: np.minimum(r.normal(size=150), 1.45)),
 }
 
@@ -212,3 +225,14 @@ def test_whole_days_add_no_gamma_component(scales, shape):
     rng = np.random.default_rng(0)
     y = np.ceil(rng.gamma(shape, rng.choice(scales, 3000)))
     assert chosen(y, Gamma(), most=3).model.size == len(scales)
+
+
+def test_a_gamma_group_on_one_value_is_kept():
+    y = np.r_[np.random.default_rng(0).gamma(4, 2, 400).round().clip(1), [40] * 100]
+    assert chosen(y, Gamma(), most=2).model.size == 2
+
+
+def test_two_figures_keep_groups_among_the_small_values():
+    rng = np.random.default_rng(0)
+    x = np.r_[rng.normal([2, 2.7], 0.1, (200, 2)).ravel(), rng.normal(50, 12, 600)]
+    assert chosen(np.array([float(f"{v:.2g}") for v in x])).model.size == 3

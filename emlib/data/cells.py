@@ -2,50 +2,48 @@
 
 import numpy as np
 
-from emlib.core.probability import HALF_COUNT
 from emlib.core.protocols import Array
 
 COMMON = 0.1  # of the rows on one value, as in a normal whose deviation is 4 steps
 HEAP = 4.0  # standard errors by which a heaped value outnumbers its neighbours
-FEWEST_HEAPS = 4  # round numbers in the range: fewer could each be a group
+FEWEST_HEAPS = 3  # with fewer, each could be a group
 OFF_GRID = 0.05  # of a step: what writing a grid in decimals may shift a value by
+
+Heaps = tuple[int, float, float]  # their period, the first and the last, all in steps
 
 
 class Cells:
     """The cells of a column's distinct values (m,), in order, given the rows on each.
 
-    The two end cells are open, since values beyond them may have been clipped.
+    The two end cells are open, since values beyond them may have been clipped. Where
+    some rows were rounded further than others, as ages are to fives or tens, all count
+    as rounded so far.
 
     Attributes
     ----------
     step : float
-        The spacing of the grid on which most values lie. With no grid it is 0, and a
-        cell reaches half way to the neighbouring values.
-    width : float
-        Of a cell: one step, unless some rows were rounded further than others, as ages
-        are to fives or tens. Then all count as rounded so far.
+        The spacing of the grid. With no grid it is 0, and a cell reaches half way to
+        the neighbouring values.
     coarse : bool
         Whether a density says little about the probability of what was recorded.
     """
 
     def __init__(self, values: Array, counts: Array | None = None) -> None:
         counts = np.ones(len(values)) if counts is None else counts
-        repeated = values[counts > 1]
-        self.values = values
-        self.step = _step(repeated if len(repeated) > len(values) / 2 + 1 else values)
-        self.width, self.coarse = self.step, _has_common_value(counts)
-        if self.step and self.coarse:
-            self.width *= _heaping(values / self.step, counts)
+        self.values, self.coarse = values, _has_common_value(counts)
+        self.step = step = _step(values, counts)
+        self._heaps = _heaping(values / step, counts) if step and self.coarse else []
 
     def around(self, y: Array) -> tuple[Array, Array, Array]:
         """Return each value's lower and upper limit (n,), and its nominal width."""
-        values, width, missing = self.values, self.width, np.isnan(y)
-        if width:
-            low = y - self.step / 2
-            if (steps := round(width / self.step)) > 1:
-                low -= (np.round(y / self.step) + steps // 2) % steps * self.step
-            high = low + width
-        else:
+        values, step, missing = self.values, self.step, np.isnan(y)
+        low, high = y - step / 2, y + step / 2
+        for period, first, last in self._heaps:
+            nearest = (np.round(y / step) + period // 2) // period * period
+            heaped = (first <= nearest) & (nearest <= last)
+            low = np.where(heaped, (nearest - period // 2 - 0.5) * step, low)
+            high = np.where(heaped, low + period * step, high)
+        if not step:
             edges = np.pad(values, 1, "reflect", reflect_type="odd")
             edges = (edges[1:] + edges[:-1]) / 2
             at = edges[1:-1].searchsorted(y)
@@ -57,50 +55,55 @@ class Cells:
         )
 
 
-def _step(values: Array) -> float:
-    """Return the commonest gap or else the least, if the values are on its grid.
+def _is_whole(x: Array) -> Array:
+    return np.asarray(abs(x - x.round()) < OFF_GRID)
 
-    A few may be off the first, such as a mean that stands in for missing values.
+
+def _step(values: Array, counts: Array) -> float:
+    """Return the spacing of the grid on which the values lie, or 0.
+
+    Whole numbers may have a few fractions among them, and on any grid one value may be
+    off it, as is a mean that stands in for missing values.
     """
-    gaps = np.diff(values)
-    ranked = np.sort(gaps)
-    alike = ranked.searchsorted(ranked * (1 + OFF_GRID)) - np.arange(len(gaps))
-    for step, share in [(ranked[alike.argmax()], 3 / 4), (ranked[0], 1)]:
-        multiples = gaps / step
-        whole = (abs(multiples - multiples.round()) < OFF_GRID) & (multiples > 0.5)
-        if np.count_nonzero(np.convolve(whole, [1, 1])) > share * len(values) - 0.5:
-            return float(step)
+    if 1 < (whole := values % 1 == 0).sum() < len(values):
+        units = np.unique(np.floor(values), return_inverse=True)[1]
+        if (np.bincount(units, np.where(whole, counts, -2 * counts)) > -HEAP).all():
+            values = values[whole]
+    closest = np.diff(values).argmin()
+    strays = [[], [closest], [closest + 1]] if len(values) > 3 else [[]]
+    for gaps in (np.diff(np.delete(values, stray)) for stray in strays):
+        if _is_whole(gaps / gaps.min()).all():
+            return float(gaps.min())
     return 0.0
 
 
-def _heaping(steps: Array, counts: Array) -> int:
-    """Return how many steps make the round numbers that rows prefer: 1, 5, 10, 50..."""
-    # The ends may be clipped, and a single common value may be a group.
-    counts = np.minimum(counts[1:-1], np.sort(counts[1:-1])[:-1].max(initial=0))
-    steps, width, factors = steps[1:-1].round(), 1, [5, 10]
-    while True:
-        excess, factor = max((_excess(steps, counts, f), f) for f in factors)
-        if excess < HEAP:
-            return width
-        kept, width = steps % factor == 0, width * factor
-        factors = [2, 10] if factor == 5 else [5, 10]
-        steps, counts = steps[kept] / factor, counts[kept]
+def _heaping(steps: Array, counts: Array) -> list[Heaps]:
+    """Return any heaps on multiples of 5, 10, 50... steps, the finest first."""
+    kept = _is_whole(steps)
+    rows, found = dict(zip(steps[kept].round(), counts[kept])), []
+    for unit in (10**j for j in range(len(str(round(np.ptp(steps)))))):
+        fives = _heaps(rows, unit, 5 * unit)
+        found += fives + _heaps(rows, 5 * unit if fives else unit, 10 * unit)
+    return found
 
 
-def _excess(steps: Array, counts: Array, factor: int) -> float:
-    """Return by how many standard errors the multiples of a factor are heaped.
+def _heaps(rows: dict[float, float], unit: int, period: int) -> list[Heaps]:
+    """Return the range, if any, in which multiples of a period outnumber a unit's.
 
-    Groups that happen to be centred on them are no such case. Their counts go on
-    falling away from the centre, and a heap stands on a level.
+    Groups that happen to be centred on them do not count. Their rows thin out with the
+    distance from the centre, and a heap stands on a level.
     """
-    places = (steps % factor).astype(int)
-    if np.count_nonzero(places == 0) < FEWEST_HEAPS:
-        return 0.0
-    rows = np.bincount(places, counts, factor) + HALF_COUNT
-    on, beside = rows[0], (rows[1] + rows[-1]) / 2
-    beyond = (rows[2] + rows[-2]) / 2 if factor > 2 else beside
-    level = (beside / beyond) ** 2 < on / beside
-    return level * (on - max(beside, beyond)) / np.sqrt(on + beside / 2)
+    at = np.array([x for x in rows if x % period == 0])
+    near = np.array([[rows.get(x + i * unit, 0) for x in at] for i in range(-2, 3)])
+    on, beside = near[2], np.maximum(near[1], near[3])
+    if (heaped := on - beside > HEAP / 2 * np.sqrt(on + beside)).sum() < FEWEST_HEAPS:
+        return []
+    first, last = at[heaped][0] - period, at[heaped][-1] + period
+    halfway = (x for x in rows if first < x < last and abs(x / period % 1 - 0.5) < 0.25)
+    beside, beyond = near[[1, 3]].sum() / 2, near[[0, 4]].sum() / 2
+    level = beyond > beside / 2 or beside - beyond < np.sqrt(beside + beyond + 1)
+    occupied = sum(rows[x] for x in halfway) >= HEAP
+    return [(period, first, last)] if level and occupied else []
 
 
 def _has_common_value(counts: Array) -> bool:

@@ -47,7 +47,7 @@ class Scales:
             counts = np.bincount(index, copies[seen])
             if span[j] and counts.max() > 1:
                 cells = Cells(values, counts)
-                self.rounding[j] = (cells.width or np.diff(values).min()) ** 2 / 12
+                self.rounding[j] = np.diff(values).min() ** 2 / 12
                 if cells.coarse or (conditional and cells.step):
                     self.cells[j] = cells
         self.varies, self.floor = span > 0, FLOOR * self.scale**2

@@ -1,6 +1,5 @@
 """The gamma family, on exact values and on rounded ones."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +15,7 @@ from emlib.data.cells import Cells
 from emlib.families.skewed import TwoParameters
 
 LARGE_SHAPE = 1e4  # beyond it, Stirling's series loses fewer digits than log Γ and ψ do
+NARROW = 0.02  # of a deviation: over so short a cell, the density gives the probability
 LEAST_SPREAD = 1e-12  # of log mean - mean log: float64 resolves no narrower component
 
 
@@ -109,36 +109,51 @@ class _RoundedGamma(Gamma):
 
     cells: dict[int, Cells]
 
-    def _exact(self, y: Any) -> Array:
-        exact = self._columns(y).T.copy()
-        exact[:, list(self.cells)] = np.nan
-        return exact
-
-    def _in_cells(self, components: Array, y: Any) -> Iterator[tuple[Array, Array]]:
-        """Yield each column's log-density (K, n), and E of 1, y, log y (3, K, n)."""
+    def _split(self, y: Array, components: Array) -> tuple[Array, list[Any]]:
+        """Return y with NaN for each value that needs its cell, and ``_in_cells``."""
+        exact, parts = self._columns(y).T.copy(), []
         for j, cells in self.cells.items():
-            values, index = np.unique(self._columns(y)[j], return_inverse=True)
-            low, high, width = cells.around(values)
             shape, scale = self._checked(components)[:, j].T[..., None]
-            # Under a shape larger by h, a cell's probability gives E y ** h in it.
-            h = np.sqrt(TYPED * shape) / 10
-            shapes = shape + np.array([0 * h, 1 + 0 * h, h, -h])
-            a, b = low.clip(0) / scale, high / scale
-            upper = gammaincc(shapes, a) - gammaincc(shapes, b)  # keeps that tail
-            p = np.where(a > shape, upper, gammainc(shapes, b) - gammainc(shapes, a))
-            p = p.clip(TINY, 1)
-            mean = np.clip(shape * p[1] / p[0], a, b) * scale
-            logs = digamma(shape) + np.log(p[2] / p[3]) / (2 * h) + np.log(scale)
-            logs = np.clip(logs, log(a * scale), np.log(mean))
-            expected = np.array([np.ones_like(mean), mean, logs])
-            yield np.log(p[0] / width)[:, index], expected[..., index]
+            low, high, _ = cells.around(exact[:, j])
+            rows = np.flatnonzero(high - low > NARROW * np.min(np.sqrt(shape) * scale))
+            values, index = np.unique(exact[rows, j], return_inverse=True)
+            table = _in_cells(shape, scale, *cells.around(values))[..., index]
+            parts.append((j, rows, table))
+            exact[rows, j] = np.nan
+        return exact, parts
 
     def log_density(self, components: Any, y: Any) -> Array:
-        of_cells = sum(table for table, _ in self._in_cells(components, y))
-        return super().log_density(components, self._exact(y)) + np.transpose(of_cells)
+        exact, parts = derived(y, self._split, components)
+        table = super().log_density(components, exact)
+        for _, rows, own in parts:
+            table[rows] += own[0].T
+        return table
 
     def statistics(self, components: Any, y: Any, resp: Array) -> Array:
-        sums = super().statistics(components, self._exact(y), resp)
-        for j, (_, expected) in zip(self.cells, self._in_cells(components, y)):
-            sums[:, j] = np.vecdot(expected, resp.T).T
+        exact, parts = derived(y, self._split, components)
+        sums = super().statistics(components, exact, resp)
+        for j, rows, own in parts:
+            sums[:, j] += np.vecdot(own[1:], resp[rows].T).T
         return sums
+
+
+def _in_cells(
+    shape: Array, scale: Array, low: Array, high: Array, width: Array
+) -> Array:
+    """Return (4, K, m): the log-density of m cells, and E of 1, y and log y in each."""
+    # Under a shape larger by h, a cell's probability gives E y ** h in it.
+    h = np.sqrt(TYPED * shape) / 10
+    shapes, a, b = (
+        np.array([shape, shape + 1, shape + h, shape - h]),
+        low.clip(0) / scale,
+        high / scale,
+    )
+    upper = gammaincc(shapes, a) - gammaincc(
+        shapes, b
+    )  # which keeps that tail's digits
+    p = np.where(a > shape, upper, gammainc(shapes, b) - gammainc(shapes, a)).clip(TINY)
+    mean = np.clip(shape * p[1] / p[0], a, b)
+    logs = np.clip(digamma(shape) + np.log(p[2] / p[3]) / (2 * h), log(a), np.log(mean))
+    return np.array(
+        [np.log(p[0] / width), np.ones_like(mean), mean * scale, logs + np.log(scale)]
+    )

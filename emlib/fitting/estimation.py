@@ -16,7 +16,7 @@ from emlib.core.protocols import Model, P, Rng, altered, check_instance
 from emlib.data.summary import TableSummary
 from emlib.data.table import Table, read
 from emlib.fitting.checks import check_count
-from emlib.fitting.labels import with_labels_settled
+from emlib.fitting.labels import are_labelled_by_value
 from emlib.fitting.results import Fit
 from emlib.methods.squarem import SQUAREM
 from emlib.models.distributed import OnDask
@@ -97,7 +97,11 @@ def fit(
     for slip in misspelt(model):
         warnings.warn(slip, stacklevel=2)
     with progress("fitting"):
-        result = fit_quietly(model, data, rng, start, plan_for(starts, max_iter))
+        result = fit_quietly(
+            model, data, rng, start, plan := plan_for(starts, max_iter)
+        )
+        if getattr(start, "labelled", None) is None and are_labelled_by_value(result):
+            result = fit_quietly(model, data.but(at_random=True), rng, start, plan)
     result._warn()
     return result
 
@@ -115,7 +119,6 @@ def fit_quietly(
         return _restarted(model, data, rng, start, plan)
     summary = TableSummary(model.read(data))
     if start is None:
-        summary = with_labels_settled(model, summary, plan, rng)
         return Job(search_for(model, summary, plan, rng), data).run()
     _check_size(model := model.sized_for(start), summary)
     return Job(Search(model, summary, plan, rng), data, start, ordered=False).run()

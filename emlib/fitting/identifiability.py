@@ -1,5 +1,6 @@
 """Whether the data determine the estimates of a mixture or an HMM."""
 
+import math
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -76,13 +77,13 @@ def _too_many_parameters(model: Any, params: Any, rows: Table) -> Iterator[str]:
     elif model.log_prior(params):
         return
     elif rows.lengths is not None:
-        parts = np.split(np.asarray(rows.matrix), rows.lengths.cumsum()[:-1])
-        arranged = (
-            sorted if isinstance(model, Mixture) else list
-        )  # a group has no order
-        patterns = {tuple(arranged(row.tobytes() for row in part)) for part in parts}
-        if len(patterns) <= p < len(parts) / 2:
-            yield f"{p} parameters are too many for {len(patterns)} patterns of values"
+        # The patterns that the longest sequence could show. A group has no order.
+        levels, T = len(distinct(rows[:])), min(int(rows.lengths.max()), p + 1)
+        patterns = (
+            math.comb(levels + T - 1, T) if isinstance(model, Mixture) else levels**T
+        )
+        if patterns <= p:
+            yield f"{p} parameters are too many for {patterns} patterns of values"
     elif (
         len(rows) < 2 * p * len(rows.columns) + 2
         and (rank := _rank(model, params, rows)) < p

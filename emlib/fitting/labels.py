@@ -6,44 +6,45 @@ probabilities that mislead. BIC decides between the two accounts.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
-from emlib.core.errors import FAILURES
+from emlib.core.evaluation import flattens
 from emlib.core.precision import INNER_STEPS
-from emlib.core.protocols import Rng, altered
-from emlib.data.summary import TableSummary
+from emlib.core.protocols import altered
+from emlib.core.run import run_em
+from emlib.fitting.results import Fit
+from emlib.methods.squarem import SQUAREMIfSlow
 from emlib.models.gate import Outcomes, fit_gate
-from emlib.models.latent import LatentComponents
 from emlib.search.partitions import as_points, standardise
-from emlib.search.plan import Plan
-from emlib.search.search import Search
+from emlib.search.rounding import RANKING_TOL
+
+MOST_TERMS = 6  # of the regression that says which rows have labels
 
 
-def with_labels_settled(
-    model: LatentComponents, summary: TableSummary, plan: Plan, rng: Rng
-) -> TableSummary:
-    """Return the summary, with its labels ``at_random`` if values explain them best."""
-    table = summary.table
-    if table.known is None or table.at_random or np.ptp(1 * (table.known < 0)) == 0:
-        return summary
-    by_value = TableSummary(table.but(at_random=True))
-    search = Search(model, summary, plan, rng)
-    try:
-        search.explore()
-        first = search.finish()
-        start = altered(first.params, labelled=None)
-        second = Search(model, by_value, plan, rng).finish(start)
-    except FAILURES:  # the fit itself will say why
-        return summary
-    # Who has a label is a logistic regression on the values. Their squares allow for
-    # labels at both extremes, or only in the middle.
-    sample = summary.sample
+def are_labelled_by_value(fit: Fit[Any]) -> bool:
+    """Say whether values explain who has a label better than a fit's classes do."""
+    if getattr(fit.params, "labelled", None) is None or not fit._latent:
+        return False
+    (model, params, summary), effect = fit._latent, fit.design_effect
+    at_random = run_em(
+        model,
+        summary.table.but(at_random=True),
+        altered(params, labelled=None),
+        method=SQUAREMIfSlow() if flattens(model, params) else None,
+        tol=RANKING_TOL,
+        on_fall="stop",
+        keep_iterates=False,
+    )
+    # A logistic regression on the values that go most with a label. Their squares allow
+    # for labels at both extremes, or only in the middle.
+    sample, has_label = summary.sample, 1 * (np.asarray(summary.sample.known) >= 0)
     x = standardise(as_points(sample.rows), sample.counts)[0]
-    counts = np.eye(2)[1 * (np.asarray(sample.known) >= 0)] * sample.counts[:, None]
-    who = Outcomes(np.hstack([x, x**2]), counts / summary.design_effect)
-    gate = fit_gate(who, np.zeros((2, 1 + who.X.shape[1])), INNER_STEPS)
-    extra = np.linalg.matrix_rank(who.X) + 1 - model.n_classes
-    penalty = extra * math.log(summary.n_rows / summary.design_effect) / 2
-    gain = (second.score - first.score) / summary.design_effect + who.q(gate)
-    return by_value if gain > penalty else summary
+    x = standardise(np.hstack([x, x**2]), sample.counts)[0]
+    terms = x[:, abs(has_label * sample.counts @ x).argsort()[-MOST_TERMS:]]
+    who = Outcomes(terms, np.eye(2)[has_label] * sample.counts[:, None] / effect)
+    gate = fit_gate(who, np.zeros((2, 1 + terms.shape[1])), INNER_STEPS)
+    gain = (at_random.objective - fit.trace.objective) / effect + who.q(gate)
+    extra = np.linalg.matrix_rank(terms) + 1 - model.n_classes
+    return bool(gain > extra * math.log(fit.n_rows / effect) / 2)

@@ -17,7 +17,7 @@ from emlib.core.text import printable
 from emlib.fitting.comparability import log_cell_volumes, one_reading
 from emlib.fitting.describing import describe
 from emlib.fitting.estimation import Job, fit_quietly, plan_for, search_for
-from emlib.fitting.labels import with_labels_settled
+from emlib.fitting.labels import are_labelled_by_value
 from emlib.fitting.notebook import as_html
 from emlib.fitting.results import Fit
 from emlib.models.latent import LatentComponents
@@ -171,14 +171,6 @@ def select(
     for model in models:
         check_instance(model, "model")
     summaries, kept = one_reading(models, data)
-    if mixtures := {i: m for i, m in enumerate(models) if isinstance(m, Mixture)}:
-        # The likelihoods compare only under one account of any labels.
-        i = max(mixtures, key=lambda i: mixtures[i].size)
-        if (
-            with_labels_settled(mixtures[i], summaries[i], plan, rng)
-            is not summaries[i]
-        ):
-            summaries, kept = one_reading(models, data.but(at_random=True))
     entries: dict[Job | Fit[Any], Row] = {}
     for i, model in enumerate(models):
         head = {"n_components": None, "model": describe(model)}
@@ -190,6 +182,9 @@ def select(
             with suppress(CollapseError):  # it has no likelihood to rank
                 entries[fit_quietly(model, rows, rng, None, plan)] = head
     ranking = rank(entries, criterion)
+    if are_labelled_by_value(ranking.best):  # the fits compare only under one account
+        options: Any = {"seed": rng, "starts": starts, "max_iter": max_iter}
+        return select(models, data.but(at_random=True), criterion=criterion, **options)
     fits = [altered(fit, source=data, _kept=kept) for fit in ranking]
     return Selection(ranking.table, fits, criterion)
 

@@ -138,14 +138,16 @@ class _Widths:
         self.roots = family.covariance_roots(components)
         self.floor = self._floor()
         # A column that others fix is flat in every component. Cells serve a coarse one.
-        self.free = self.continuous = np.ones(len(scales.scale), bool)
+        self.free = np.ones(len(scales.scale), bool)
+        own_widths = self.roots is not None
         if self.roots is None:
             self.roots = self._from_heights()
         else:
             self.free = scales.free_columns(np.maximum(self.floor, scales.floor))
-            self.continuous = self.free.copy()
-            self.continuous[list(scales.cells)] = False
             self.roots = self._without_unseen(self.roots)
+        self.continuous = self.free.copy()
+        if own_widths or hasattr(family, "rounded"):
+            self.continuous[list(scales.cells)] = False
 
     @cached_property
     def _log_density(self) -> Array:

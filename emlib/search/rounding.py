@@ -19,7 +19,8 @@ from emlib.models.latent import LatentComponents
 from emlib.search.degeneracy import diagnose
 from emlib.search.plan import SEARCH_STEPS
 
-CELL_TOL, CELL_STEPS = 0.05, 50  # of the refit to cells: far less than BIC can tell
+RANKING_TOL = 0.05  # in ℓ, of a run that only ranks a fit: far less than BIC can tell
+CELL_STEPS = 50  # the most, of the refit to cells
 
 
 def with_rounding_floor(
@@ -92,7 +93,7 @@ def recorded_score(
             params,
             method=SQUAREM(),
             stop="log_likelihood",
-            tol=CELL_TOL * summary.design_effect,
+            tol=RANKING_TOL * summary.design_effect,
             max_iter=CELL_STEPS,
             on_fall="stop",
             keep_iterates=False,

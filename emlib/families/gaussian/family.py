@@ -359,10 +359,12 @@ class Gaussian(BaseFamily):
         y = as_rows(y)
         self.structure.check_room(self.components_per_run or resp.shape[1], y.shape[1])
         own = kernel.plain_moments(y, resp.T, self.structure.diagonal)
+        by_run = self._by_run(own.counts)
+        n = max(len(y), by_run[0].sum())  # a heavier row would blur narrow neighbours
 
         def softened(sums: Array) -> Array:
-            runs = sums.reshape(*self._by_run(own.counts).shape, -1)
-            return (runs + runs.sum(axis=1, keepdims=True) / len(y)).reshape(sums.shape)
+            runs = sums.reshape(*by_run.shape, -1)
+            return (runs + runs.sum(axis=1, keepdims=True) / n).reshape(sums.shape)
 
         counts = softened(own.counts)
         stack = self._with_ridge(times(1 / counts, softened(own.scatter)))

@@ -165,7 +165,8 @@ class Regression(BaseRegression):
         lines = self._fit(sums, _pooled(design.X, design.y)[[0] * K], FAR_AT_START)
         squares, counts = np.sum(sums.residuals(lines) ** 2, axis=1), sums.counts
         # Every component gains one imaginary row with the average square.
-        one = (self.components_per_run or K) / len(y)
+        size = self.components_per_run or K
+        one = size / max(len(y), size * counts.mean())
         variances = (squares + one * squares.mean()) / (counts + one * counts.mean())
         return self._bounded(lines, variances, sums)
 
