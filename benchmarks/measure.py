@@ -44,15 +44,19 @@ def typical(runs: list[Run]) -> Run:
     return Run(np.median(seconds), scores.min())
 
 
-def to_maximum(starts: list[Run], maximum: float) -> Run:
+def to_maximum(starts: list[Run], maximum: float, risk: float | None = None) -> Run:
     """Return the expected time of restarting until a start reaches a maximum.
 
-    If none reached it, the time is that to their own best. The score is the best.
+    With a ``risk``, it is the time of so many starts that all miss with at most that
+    probability. If none reached the maximum, their own best stands in for it.
     """
     seconds, scores = np.transpose(starts)
     best = np.nanmax(scores)
-    hits = np.sum(scores > min(maximum, best) - SAME)
-    return Run(seconds.sum() / hits, best)
+    share = np.mean(scores > min(maximum, best) - SAME)
+    needed = 1 / share
+    if risk and share < 1:
+        needed = np.ceil(np.log(risk) / np.log1p(-share))
+    return Run(seconds.mean() * needed, best)
 
 
 def figure(value: float) -> str:

@@ -29,6 +29,7 @@ from emlib.families import Categorical, Poisson, Regression
 from emlib.models import HMM, Mixture
 
 SEEDS = 3
+RISK = 0.01  # of missing the maximum, for a peer that is run reliably
 LARGEST = 9  # the K up to which a selection goes, by default in emlib and in mclust
 COMPOSED = Path(__file__).parents[1] / "tests" / "models" / "test_composition.py"
 # For each of those fits, a name and the CPU seconds allowed: what the package in R
@@ -54,9 +55,9 @@ def default_fit(model: Model, data: object) -> Run:
     return typical(over_seeds(lambda s: fit(model, data, seed=s).log_likelihood, SEEDS))
 
 
-def catch_up(starts: list[Run], ours: Run) -> Run | None:
+def catch_up(starts: list[Run], ours: Run, risk: float | None = None) -> Run | None:
     """Return what a peer needs to reach our maximum, if it is installed."""
-    return to_maximum(starts, ours.score) if starts else None
+    return to_maximum(starts, ours.score, risk) if starts else None
 
 
 def total(runs: list[Run | None]) -> Run | None:
@@ -77,16 +78,19 @@ def fits() -> Iterator[bool]:
 
     counts = datasets.load_earthquakes()[1]
     ours = default_fit(HMM(Poisson(), 3), counts)
-    theirs = catch_up(peers.hmmlearn(counts, 3), ours)
-    yield compare("Poisson HMM, earthquakes, K = 3", ours, "hmmlearn", theirs, 1)
+    work, starts = "Poisson HMM, earthquakes, K = 3", peers.hmmlearn(counts, 3)
+    yield compare(work, ours, "hmmlearn", catch_up(starts, ours), 1)
+    yield compare(work, ours, "hmmlearn, reliably", catch_up(starts, ours, RISK))
 
     items = read("carcinoma")
     each = {K: default_fit(Mixture(Categorical(), K), items) for K in range(1, 5)}
     work, ours = "Latent classes, carcinoma, K = 1 to 4", total(list(each.values()))
     polca = partial(peers.in_r, "poLCA")
     for name, peer in [("poLCA", polca), ("StepMix", peers.stepmix)]:
-        theirs = total([catch_up(peer(items, K), run) for K, run in each.items()])
-        yield compare(work, ours, name, theirs, 2)
+        pairs = [(peer(items, K), run) for K, run in each.items()]
+        yield compare(work, ours, name, total([catch_up(*both) for both in pairs]), 2)
+        reliably = total([catch_up(*both, RISK) for both in pairs])
+        yield compare(work, ours, f"{name}, reliably", reliably)
 
     countries = read("co2_gnp")[["gnp", "co2"]]
     ours = default_fit(Mixture(Regression(), 2), (countries[["gnp"]], countries["co2"]))

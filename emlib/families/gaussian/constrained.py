@@ -52,7 +52,11 @@ def solve(code: str, problem: Problem) -> Solution:
             raised, _ = stack, np.linalg.cholesky(stack - np.diag(floor))
         except np.linalg.LinAlgError:
             # Flat components turn slowly, to axes that are inexact.
-            raised, steps = raise_to(stack, floor)[0], min(steps, len(floor))
+            # Runs side by side only look for a start, and adding the floor serves them.
+            raised = (
+                stack + np.diag(floor) if stack[1:].size else raise_to(stack, floor)[0]
+            )
+            steps = min(steps, len(floor))
         axes = shared_axes(old[0]) if old else shared_axes(raised, shares[..., 0])
         axes = turn(axes, root_of(raised).mT, shares, code[0] == "E", steps)
     new = _on_axes(code, problem, axes)
