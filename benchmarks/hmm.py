@@ -12,7 +12,7 @@ from emlib.families import Gaussian, Gaussians
 from emlib.models import HMM, HMMParams
 
 REPEATS = 3
-STEPS = 10
+STEPS = 30  # enough that neither setting up nor a last E-step counts for much
 WORK = [  # sequences, the steps of each, K, the least ratio
     (1, 100_000, 3, 1),
     (1, 100_000, 10, 0.8),

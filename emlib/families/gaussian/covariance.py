@@ -49,6 +49,8 @@ def times(multipliers: Array, stack: Array) -> Array:
 
 def factor_of(matrices: Array) -> Array:
     """Return the factors of matrices (..., d, d), or raise LinAlgError."""
+    if matrices.shape[-1] == 1 and matrices.min(initial=1) > 0:
+        return matrices**-0.5
     # The transpose is already triangular, so no pivoting mixes the units.
     return np.linalg.inv(np.linalg.cholesky(matrices).mT)
 

@@ -255,7 +255,7 @@ class Gaussian(BaseFamily):
             left = diagonals(factors) ** -2.0  # of each column, given those before it
             squares = means**2
             rounding = (LAST_DIGITS / 4) ** 2 * squares + EMPTY * squares.max(axis=0)
-            if (lost := left < rounding + JITTER * diagonals(stack)).any():
+            if np.count_nonzero(lost := left < rounding + JITTER * diagonals(stack)):
                 k = lost.any(axis=1).argmax()
                 raise CollapseError(
                     f"component {k} collapsed to rounding error; {ADVICE}"

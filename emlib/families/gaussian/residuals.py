@@ -49,10 +49,13 @@ class Block:
     def __init__(self, rows: Array) -> None:
         self.columns = np.ascontiguousarray(rows.T, dtype=float)
         self.missing = ~np.isfinite(self.columns)
-        self.n_missing = self.missing.sum(axis=0)
-        self.incomplete = bool(self.n_missing.any())
+        self.incomplete = bool(self.missing.any())
         if self.incomplete and np.isinf(self.columns).any():
             raise ValueError("the data hold infinity; only NaN marks a missing value")
+
+    @cached_property
+    def n_missing(self) -> Array:
+        return self.missing.sum(axis=0)
 
     @cached_property
     def groups(self) -> list[Group]:
