@@ -17,7 +17,6 @@ from measure import (
     heading,
     over_seeds,
     row,
-    timed,
     to_maximum,
     typical,
     verdict,
@@ -134,7 +133,7 @@ def budgets() -> Iterator[bool]:
     heading("Work", "emlib, s", "Budget, s")
     model, answers = Mixture(Categorical(), 3), survey(1000, 20, 3)
     found = fit(model, answers, seed=0)
-    seconds = timed(lambda: len(found.summary())).seconds
+    seconds = typical(over_seeds(lambda _: len(found.summary()), SEEDS)).seconds
     work = "`summary()`, 3 classes, 20 items, 1,000 rows"
     yield within(work, seconds, default_fit(model, answers).seconds)
 

@@ -108,8 +108,8 @@ class Expanded:
         self.features, self.gaussians = features, g
         self.log_peaks, self._means = g.log_peaks[:, None], g.means - features.centre
         # Some components are too thin, so far from the centre, for the features.
-        squares = self._means**2 + g.variances
-        self._risky = np.vecdot(squares, diagonals(g.precisions)) > CANCELLATION
+        terms = np.vecdot(self._means**2 + g.variances, diagonals(g.precisions))
+        self._risky = terms > CANCELLATION / len(features.centre)
 
     def _exact(self, g: Gaussians) -> Array:
         parts = residuals_of(g, self.features.y)
@@ -154,19 +154,18 @@ class Expanded:
 def _centred_moments(y: Array, resp: Array, diagonal: bool) -> Moments:
     """Return the moments of one component at a time, from the rows that count in it."""
     K, d, missing = len(resp), y.shape[1], np.isnan(y)
-    first = np.nan_to_num(y[missing.argmin(axis=0), range(d)])  # in each column
+    if incomplete := missing.any():
+        y = np.where(missing, np.nan_to_num(y[missing.argmin(axis=0), range(d)]), y)
     means, scatter = np.empty((K, d)), np.empty((K, d) if diagonal else (K, d, d))
     for k, weights in enumerate(resp):
-        own = np.flatnonzero(weights > np.sqrt(FAINT) * weights.max())
         heaviest = weights.argmax()  # measured from this row, no offset cancels
-        origin = np.where(missing[heaviest], first, y[heaviest]).astype(float)
-        centred, weights, hidden = y[own] - origin, weights[own], missing[own]
-        centred[hidden] = 0
-        seen = weights @ ~hidden if hidden.any() else weights.sum()
-        shift = weights @ centred / np.maximum(seen, TINY)
-        centred -= shift
-        centred[hidden] = 0
-        centred *= np.sqrt(weights)[:, None]
+        own = np.flatnonzero(weights > np.sqrt(FAINT) * weights[heaviest])
+        origin, weights = y[heaviest].astype(float), weights[own]
+        centred = y.take(own, axis=0) - origin
+        mass = weights[:, None] * ~missing[own] if incomplete else weights[:, None]
+        sums = np.vecdot(mass.T, centred.T) if incomplete else weights @ centred
+        centred -= (shift := sums / np.maximum(mass.sum(axis=0), TINY))
+        centred *= np.sqrt(mass)
         means[k] = origin + shift
         scatter[k] = np.sum(centred**2, axis=0) if diagonal else centred.T @ centred
     return Moments(resp.sum(axis=1), means, scatter)
