@@ -3,6 +3,7 @@
 from typing import Any
 
 from emlib.core.extras import Reads, has
+from emlib.core.protocols import is_built_in
 from emlib.data.blocks import LEAST_BLOCK, prepared
 from emlib.data.columns import is_dask
 from emlib.data.summary import TableSummary, distinct
@@ -16,7 +17,7 @@ def for_many_steps(model: object, data: Any) -> Any:
     """
     if isinstance(data, Table) and data.weights is not None:
         data = TableSummary(data).table
-    if not (type(model).__module__.startswith("emlib.") and has(model, Reads)):
+    if not (is_built_in(model) and has(model, Reads)):
         return data
     table = model.read(data)
     if is_dask(table.rows):

@@ -1,12 +1,12 @@
 """What algorithms ask of any model, with a default wherever an extra is optional."""
 
-from typing import Any, Protocol, cast
+from typing import Any, Protocol
 
 import numpy as np
 
 from emlib.core.errors import NotProvidedError
 from emlib.core.extras import HasQ, HasVector, need
-from emlib.core.protocols import Array, Iterate, Model, P, S
+from emlib.core.protocols import Array, Iterate, Model, P, S, is_built_in
 
 
 class Flattens(Protocol):
@@ -50,15 +50,10 @@ def penalised_q(model: HasQ, params: object, statistics: object) -> float:
     return model.q(params, statistics) + log_prior(model, params)
 
 
-def prepare(model: object, data: Any) -> Any:
-    """Return the data read once for many E-steps, if the model is one of emlib's.
-
-    The reader's own model, even a subclass, gets the data just as she gave them.
-    """
-    ours = type(model).__module__.startswith("emlib.") and hasattr(
-        type(model), "_prepare"
-    )
-    return cast(Any, model)._prepare(data) if ours else data
+def prepare(model: Any, data: Any) -> Any:
+    """Return the data read once for many E-steps, if the model is emlib's own."""
+    ours = is_built_in(model) and hasattr(type(model), "_prepare")
+    return model._prepare(data) if ours else data
 
 
 def evaluate(model: Model[P, S], params: P, data: Any, e_steps: int) -> Iterate[P, S]:

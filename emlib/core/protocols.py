@@ -144,3 +144,8 @@ def check_instance(value: Any, name: str) -> None:
     """Raise TypeError if a class stands where an instance of it belongs."""
     if isinstance(value, type):
         raise TypeError(f"{name} is a class: write {value.__name__}(), with brackets")
+
+
+def is_built_in(*owners: object) -> bool:
+    """Say whether models or families are all emlib's own, and none a subclass."""
+    return all(type(owner).__module__.startswith("emlib.") for owner in owners)

@@ -7,7 +7,7 @@ from contextvars import copy_context
 from functools import cache, partial, reduce
 from operator import is_not
 from threading import Lock
-from typing import Any, TypeVar, cast
+from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -58,6 +58,19 @@ def derived(y: Any, make: Callable[..., T], *given: Any) -> T:
     if old is None or any(map(is_not, given, old[0])):
         old = memo[make] = given, make(np.asarray(y), *given)
     return cast(T, old[1])
+
+
+class cached(Generic[T]):
+    """Python 3.11's ``cached_property`` would let only one thread compute at a time."""
+
+    def __init__(self, make: Callable[[Any], T]) -> None:
+        self.make, self.__doc__ = make, make.__doc__
+
+    def __get__(self, owner: Any, kind: type | None = None) -> T:
+        if owner is None:
+            return cast(T, self)
+        value = vars(owner)[self.make.__name__] = self.make(owner)
+        return value
 
 
 def block_size(width: float) -> int:

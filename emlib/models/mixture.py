@@ -22,7 +22,7 @@ from emlib.core.probability import (
     weighted_logs,
     with_last,
 )
-from emlib.core.protocols import Array, Rng, altered, unchecked
+from emlib.core.protocols import Array, Rng, altered, is_built_in, unchecked
 from emlib.data import Table
 from emlib.data.blocks import (
     BLOCK_ENTRIES,
@@ -37,6 +37,7 @@ from emlib.data.named import as_names
 from emlib.data.sequences import firsts
 from emlib.data.summary import TableSummary, distinct
 from emlib.data.table import read_lazily, stacked
+from emlib.families.product import families_of
 from emlib.models.latent import (
     LatentComponents,
     Posterior,
@@ -170,7 +171,9 @@ class Mixture(LatentComponents):
         """Return log p(yᵢ, zᵢ = k), shape (n, K); -inf where a label rules k out."""
         table = self._in_memory(data)
         log_density = self._on(table).log_density(params.components, table.rows)
-        joint = by_run(log_density, params.weights.shape) + log(params.weights)
+        joint = by_run(log_density, params.weights.shape)
+        ours = is_built_in(*families_of(self.family))  # a reader's may keep its table
+        joint = np.add(joint, log(params.weights), out=joint if ours else None)
         return joint if table.known is None else joint + log_labels(params, table.known)
 
     def log_joint_of_rows(self, params: MixtureParams, data: Any) -> Array:
@@ -194,7 +197,7 @@ class Mixture(LatentComponents):
             params.components, table.rows, resp.reshape(len(q), -1)
         )
         labelled = 0.0 if table.known is None else resp[table.known >= 0].sum(axis=0)
-        return MixtureStatistics(resp.sum(axis=0), own, labelled)
+        return MixtureStatistics((q.T @ table.counts).T, own, labelled)
 
     def expect(self, params: MixtureParams, data: Any) -> tuple[Posterior, Any]:
         """Return the responsibilities (n, K), alone in a tuple, and ℓ."""

@@ -13,7 +13,7 @@ import numpy as np
 
 from emlib.core.errors import FAILURES, AscentError
 from emlib.core.precision import SETTLED
-from emlib.core.protocols import Array, altered
+from emlib.core.protocols import Array, altered, is_built_in
 from emlib.data.blocks import BLOCK_ENTRIES
 from emlib.data.table import Table
 from emlib.families.product import concatenate, families_of
@@ -82,8 +82,7 @@ class Runs:
         )
         self.plan, self.complete, self.failures = plan, complete, list[Exception]()
         # The reader's own code may tie the components of a run together, and is tested.
-        pieces = [model, *families_of(model.family)]
-        ours = all(type(piece).__module__.startswith("emlib.") for piece in pieces)
+        ours = is_built_in(model, *families_of(model.family))
         self._together = False if complete else ours or None
 
     def width(self, table: Table) -> int:

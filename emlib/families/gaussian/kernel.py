@@ -6,14 +6,14 @@ missing values: then, and for wide matrices, the rows are measured from each mea
 """
 
 from collections.abc import Iterator
-from functools import cache, cached_property
+from functools import cache
 
 import numpy as np
 
 from emlib.core.additive import add_up
 from emlib.core.precision import FAINT, TINY
 from emlib.core.protocols import Array
-from emlib.data.blocks import derived, pieces
+from emlib.data.blocks import cached, derived, pieces
 from emlib.families.gaussian.components import Gaussians
 from emlib.families.gaussian.covariance import (
     CANCELLATION,
@@ -79,7 +79,10 @@ class Features:
         """Return the moments under resp (K, n); exactly for ``risky`` components."""
         if self.phi is None:
             return _centred_moments(self.y, resp, self.diagonal)
-        sums, d = resp @ self.phi.T, len(self.centre)
+        sums, d = (
+            np.dot(resp, self.phi.T),
+            len(self.centre),
+        )  # unlike @, dot frees the GIL
         counts, squares = sums[:, 0], sums[:, d + 1 :]
         squares = squares if self.diagonal else squares.take(positions(d), axis=1)
         shift = sums[:, 1 : d + 1] / np.maximum(sums[:, :1], TINY)
@@ -139,7 +142,7 @@ class Expanded:
         """The number (n,) of values in each row."""
         return np.full(*self.features.y.shape)
 
-    @cached_property
+    @cached
     def distances(self) -> Array:
         """Squared Mahalanobis distances (K, n)."""
         return (2 * (self.log_peaks - self.log_density())).clip(0, np.inf)

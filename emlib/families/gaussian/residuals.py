@@ -1,14 +1,13 @@
 """Rows measured from each component's mean: slower than features, and exact."""
 
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from emlib.core.precision import TINY
 from emlib.core.protocols import Array
-from emlib.data.blocks import Rows, derived, pieces, prepared
+from emlib.data.blocks import Rows, cached, derived, pieces, prepared
 from emlib.data.table import Table
 from emlib.families.gaussian.components import LOG_2PI, Gaussians
 from emlib.families.gaussian.missing import Group, conditionals, groups
@@ -53,11 +52,11 @@ class Block:
         if self.incomplete and np.isinf(self.columns).any():
             raise ValueError("the data hold infinity; only NaN marks a missing value")
 
-    @cached_property
+    @cached
     def n_missing(self) -> Array:
         return self.missing.sum(axis=0)
 
-    @cached_property
+    @cached
     def groups(self) -> list[Group]:
         return list(groups(self.missing))
 
@@ -101,7 +100,7 @@ class Residuals:
         """The number (b,) of values in each row."""
         return len(self._block.columns) - self._block.n_missing
 
-    @cached_property
+    @cached
     def distances(self) -> Array:
         """Squared Mahalanobis distances (K, b), over the seen entries."""
         factors = self.gaussians.factors
