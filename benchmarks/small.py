@@ -22,6 +22,7 @@ from measure import (
     verdict,
 )
 from sklearn.datasets import load_wine
+from threadpoolctl import threadpool_limits
 
 from emlib import GaussianMixture, Model, datasets, fit, select_mixture
 from emlib.families import Categorical, Poisson, Regression
@@ -132,7 +133,8 @@ def budgets() -> Iterator[bool]:
     """Time the calls whose target is a number of seconds."""
     heading("Work", "emlib, s", "Budget, s")
     model, answers = Mixture(Categorical(), 3), survey(1000, 20, 3)
-    found = fit(model, answers, seed=0)
+    with threadpool_limits(1):  # or idle threads would spin on, and count in the time
+        found = fit(model, answers, seed=0)
     seconds = typical(over_seeds(lambda _: len(found.summary()), SEEDS)).seconds
     work = "`summary()`, 3 classes, 20 items, 1,000 rows"
     yield within(work, seconds, default_fit(model, answers).seconds)
