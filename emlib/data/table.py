@@ -171,8 +171,9 @@ class Labelled(Table):
     numbered in alphabetical order, which ``classes`` gives.
 
     Labels are seldom a random sample, so ``fit`` estimates for each component the
-    probability that one of its rows is labelled. If you know that these are equal, say
-    ``at_random=True``, and the labels will count as evidence on the weights too.
+    probability that one of its rows is labelled. If you know that a label depends at
+    most on the row's values, say ``at_random=True``, and the labels will count as
+    evidence on the weights too. ``fit`` does so itself where the data show it.
 
     Examples
     --------

@@ -59,8 +59,8 @@ class GaussianMixture(FittedMixture):
     verbose_interval : int
         Iterations between updates of the last bar.
     accelerate : bool
-        Use safeguarded SQUAREM, whose iterations take about three E-steps each. If
-        false, take plain EM steps.
+        Use safeguarded SQUAREM, whose iterations take about three E-steps each, or
+        on a large table Newton's method. If false, take plain EM steps.
     fixed : tuple of str
         Any of "weights", "means" and "covariances", to keep at their given start.
     weight_kind : {"auto", "frequency", "sampling"}
