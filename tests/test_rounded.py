@@ -236,3 +236,16 @@ def test_two_figures_keep_groups_among_the_small_values():
     rng = np.random.default_rng(0)
     x = np.r_[rng.normal([2, 2.7], 0.1, (200, 2)).ravel(), rng.normal(50, 12, 600)]
     assert chosen(np.array([float(f"{v:.2g}") for v in x])).model.size == 3
+
+
+@pytest.mark.parametrize(
+    "values, counts, step",
+    [
+        ([1, 2, 2.5, 3, 3.5, 4, 5], [30, 90, 1, 200, 2, 90, 30], 1),
+        ([0.5, 1, 1.5, 1.617, 2], [30, 90, 200, 40, 90], 0.5),
+        ([10, 20, 20.5, 30], [90, 90, 1, 90], 0.5),
+        ([0, 17.23, 58, 91.871, 140.5519, 377.1], [500, 1, 1, 1, 1, 1], 0),
+    ],
+)
+def test_the_step_of_a_grid_with_stray_values(values, counts, step):
+    assert Cells(np.array(values), np.array(counts)).step == step

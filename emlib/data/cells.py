@@ -65,10 +65,11 @@ def _step(values: Array, counts: Array) -> float:
     Whole numbers may have a few fractions among them, and on any grid one value may be
     off it, as is a mean that stands in for missing values.
     """
-    if 1 < (whole := values % 1 == 0).sum() < len(values):
+    whole = values % 1 == 0
+    if whole.mean() > 0.5 and 1 in np.diff(values[whole]):
         units = np.unique(np.floor(values), return_inverse=True)[1]
         if (np.bincount(units, np.where(whole, counts, -2 * counts)) > -HEAP).all():
-            values = values[whole]
+            return 1.0
     closest = np.diff(values).argmin()
     strays = [[], [closest], [closest + 1]] if len(values) > 3 else [[]]
     for gaps in (np.diff(np.delete(values, stray)) for stray in strays):

@@ -143,14 +143,9 @@ def _in_cells(
     """Return (4, K, m): the log-density of m cells, and E of 1, y and log y in each."""
     # Under a shape larger by h, a cell's probability gives E y ** h in it.
     h = np.sqrt(TYPED * shape) / 10
-    shapes, a, b = (
-        np.array([shape, shape + 1, shape + h, shape - h]),
-        low.clip(0) / scale,
-        high / scale,
-    )
-    upper = gammaincc(shapes, a) - gammaincc(
-        shapes, b
-    )  # which keeps that tail's digits
+    shapes = np.array([shape, shape + 1, shape + h, shape - h])
+    a, b = low.clip(0) / scale, high / scale
+    upper = gammaincc(shapes, a) - gammaincc(shapes, b)  # exact in the upper tail
     p = np.where(a > shape, upper, gammainc(shapes, b) - gammainc(shapes, a)).clip(TINY)
     mean = np.clip(shape * p[1] / p[0], a, b)
     logs = np.clip(digamma(shape) + np.log(p[2] / p[3]) / (2 * h), log(a), np.log(mean))

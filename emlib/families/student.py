@@ -173,10 +173,8 @@ class StudentT(Gaussian):
         self, statistics: Any, components: Gaussians, fixed: Fixed = ()
     ) -> Gaussians:
         """Return locations weighted by γu, their scatter divided by Σγ, and any ν."""
-        s, dof = (
-            statistics,
-            np.full(len(components), self.degrees_of_freedom(components)),
-        )
+        s = statistics
+        dof = np.full(len(components), self.degrees_of_freedom(components))
         if self._estimates(fixed) and s.by_size[:, 1:].any():
             S, K = self._by_run(dof).shape
             by_size = s.by_size.reshape(S, K, -1).sum(axis=1)

@@ -93,13 +93,11 @@ def fit(
     >>> print(f"{fit.log_likelihood:.2f}", fit.params.components.round(1))
     -341.88 [15.4 26. ]
     """
-    rng = np.random.default_rng(seed)
+    rng, plan = np.random.default_rng(seed), plan_for(starts, max_iter)
     for slip in misspelt(model):
         warnings.warn(slip, stacklevel=2)
     with progress("fitting"):
-        result = fit_quietly(
-            model, data, rng, start, plan := plan_for(starts, max_iter)
-        )
+        result = fit_quietly(model, data, rng, start, plan)
         if getattr(start, "labelled", None) is None and are_labelled_by_value(result):
             result = fit_quietly(model, data.but(at_random=True), rng, start, plan)
     result._warn()

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from emlib.core.errors import FAILURES
 from emlib.core.evaluation import flattens
 from emlib.core.precision import INNER_STEPS
 from emlib.core.protocols import altered
@@ -28,15 +29,13 @@ def are_labelled_by_value(fit: Fit[Any]) -> bool:
     if getattr(fit.params, "labelled", None) is None or not fit._latent:
         return False
     (model, params, summary), effect = fit._latent, fit.design_effect
-    at_random = run_em(
-        model,
-        summary.table.but(at_random=True),
-        altered(params, labelled=None),
-        method=SQUAREMIfSlow() if flattens(model, params) else None,
-        tol=RANKING_TOL,
-        on_fall="stop",
-        keep_iterates=False,
-    )
+    table, start = summary.table.but(at_random=True), altered(params, labelled=None)
+    method = SQUAREMIfSlow() if flattens(model, params) else None
+    options: Any = {"method": method, "tol": RANKING_TOL, "on_fall": "stop"}
+    try:
+        at_random = run_em(model, table, start, **options)
+    except FAILURES:  # the fit stands as it is
+        return False
     # A logistic regression on the values that go most with a label. Their squares allow
     # for labels at both extremes, or only in the middle.
     sample, has_label = summary.sample, 1 * (np.asarray(summary.sample.known) >= 0)

@@ -230,7 +230,7 @@ def _search_all(
         return [j.search for j in equal[:n] + smaller]
 
     def first_effort(job: Job) -> Length:
-        """Return least if its kind's last size was behind both a smaller and many."""
+        """Spend least on a kind that is past its best size, and far from the lead."""
         if len(jobs) <= 2 * CONTENDERS or sizes[job] == 1:
             return LONG
         ranked = in_order()
@@ -278,10 +278,8 @@ def _measures(fit: Fit[Any], criterion: str, brief: bool = False) -> Row:
     if fit.design_effect != 1 and isinstance(fit.model, Mixture):
         # Where weights depend on the values, some components rest on a few heavy rows.
         # Each one's parameters then count by the design effect of its own rows.
-        squared = fit.data.but(weights=fit.data.counts**2)
-        effects = replace(fit, data=squared).group_sizes / np.maximum(
-            fit.group_sizes, TINY
-        )
+        squared = replace(fit, data=fit.data.but(weights=fit.data.counts**2))
+        effects = squared.group_sizes / np.maximum(fit.group_sizes, TINY)
         charged = fit.aic if criterion == "aic" else fit.bic
         charged += 2 * fit.log_likelihood / fit.design_effect
         row["score"] += charged * max(effects.mean() / fit.design_effect - 1, 0)

@@ -30,7 +30,9 @@ class Candidate(NamedTuple):
 class Ranking:
     """Compares the ends of one model's runs."""
 
-    def __init__(self, model: LatentComponents, runs: Runs, summary: TableSummary):
+    def __init__(
+        self, model: LatentComponents, runs: Runs, summary: TableSummary
+    ) -> None:
         self.model, self.runs, self.summary = model, runs, summary
         self._rounded, self._same = on_cells(model, summary), SAME * summary.n_rows
 
@@ -42,7 +44,7 @@ class Ranking:
         seen, new = [old.objective for old in kept], list[End]()
         for end in sorted(ends, key=lambda end: -end.objective):
             if all(abs(scale * end.objective - old) > self._same for old in seen):
-                seen[len(kept) :] = [scale * end.objective]
+                seen[len(kept) :] = [scale * end.objective]  # the nearest so far
                 new.append(end)
         values = np.array([end.objective for end in new])
         if self._rounded and new:

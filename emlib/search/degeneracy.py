@@ -139,14 +139,14 @@ class _Widths:
         self.floor = self._floor()
         # A column that others fix is flat in every component. Cells serve a coarse one.
         self.free = np.ones(len(scales.scale), bool)
-        own_widths = self.roots is not None
+        by_cells = self.roots is not None or hasattr(family, "rounded")
         if self.roots is None:
             self.roots = self._from_heights()
         else:
             self.free = scales.free_columns(np.maximum(self.floor, scales.floor))
             self.roots = self._without_unseen(self.roots)
         self.continuous = self.free.copy()
-        if own_widths or hasattr(family, "rounded"):
+        if by_cells:
             self.continuous[list(scales.cells)] = False
 
     @cached_property
@@ -255,9 +255,8 @@ class _Widths:
             return f"is spurious: it fits {rows} that happen to lie close together"
         if self.family.responses != slice(None):
             return f"has collapsed: its {rows} lie exactly on a line"
-        if (
-            pinned := self.free & (np.sum(np.atleast_2d(own) ** 2, axis=0) < self.floor)
-        ).any():
+        variances = np.sum(np.atleast_2d(own) ** 2, axis=0)
+        if (pinned := self.free & (variances < self.floor)).any():
             name = self.sample.quoted(int(pinned.argmax()))
             return f"has collapsed onto one value of column {name}"
         return f"has collapsed: its {rows} coincide or lie in a flat subspace"

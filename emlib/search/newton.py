@@ -58,12 +58,10 @@ class SampledNewton:
             h = TYPED / np.linalg.norm(v)
             return v - (step(h * v) - centre) / h
 
-        centre, operator = (
-            step(0.0),
-            LinearOperator(x.shape * 2, shortfall, dtype=float),
-        )
+        centre = step(0.0)
+        operator = LinearOperator(x.shape * 2, shortfall, dtype=float)
         residual = (model.to_vector(stepped) - x) / units
-        move = gmres(
-            operator, residual, residual, rtol=0.01, restart=2 * LEAST_RATIO, maxiter=1
-        )[0]
+        # From the plain step, so that a solve which stalls does no worse than EM.
+        limits = {"rtol": 0.01, "restart": 2 * LEAST_RATIO, "maxiter": 1}
+        move = gmres(operator, residual, x0=residual, **limits)[0]
         return model.from_vector(x + move * units, params)

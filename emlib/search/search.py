@@ -165,12 +165,8 @@ class Search:
         """Return the objective on the sample that a run needs to take the lead."""
         if not self.leaders:
             return -np.inf
-        best = self.leaders[0]
-        return (best.objective - best.collapse_penalty) * self._share
-
-    @cached_property
-    def _share(self) -> float:
-        return self.sample.counts.sum() / self.summary.n_rows
+        best, share = self.leaders[0], self.sample.counts.sum() / self.summary.n_rows
+        return float((best.objective - best.collapse_penalty) * share)
 
     def _portable(self, candidate: Candidate) -> Any:
         """Return a candidate as a start for other rows, which it might rule out."""

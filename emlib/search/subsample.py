@@ -38,10 +38,8 @@ def budget(model: LatentComponents, summary: TableSummary) -> tuple[int, float]:
     for family, own, table in parts_of(model.family, components, few):
         d, responses = len(table.columns), len(table.columns[family.responses])
         size = max(size, ROWS_EACH * K * family.rows_needed(own, responses))
-        roots, missing = (
-            family.covariance_roots(own),
-            is_missing(table.rows).sum() / len(few),
-        )
+        roots = family.covariance_roots(own)
+        missing = is_missing(table.rows).sum() / len(few)
         work += 2 * K * d * (1 + d - responses)
         work += 0 if roots is None else roots.size * (0.5 + 2 * missing)
     free = max(FREE_WORK, FREE_SHARE * work * len(summary.table))
@@ -105,10 +103,8 @@ def _draw_evenly(x: Array, odds: Array, size: int, rng: Rng) -> Array:
     than part two overlapping groups.
     """
     n, m = x.shape
-    order, ranks = (
-        np.arange(n),
-        x[:, : size.bit_length()].argsort(axis=0).argsort(axis=0),
-    )
+    order = np.arange(n)
+    ranks = x[:, : size.bit_length()].argsort(axis=0).argsort(axis=0)
     # Halve every cell, by each column in turn.
     for level in range(size.bit_length() if m > 1 else 1):
         order = order[

@@ -90,11 +90,9 @@ class Gaussians:
     @classmethod
     def from_stacks(cls, means: Array, stack: Array, factors: Array, name: str) -> Self:
         """Do ``from_factor`` for a ``stack`` and its ``factors``."""
-        means, stack, stored = (
-            np.array(means, float),
-            stack.copy(),
-            STRUCTURES[name].stored,
-        )
+        means = np.array(means, float)
+        stack = stack.copy()  # as the means are, since the caller may change its own
+        stored = STRUCTURES[name].stored
         arrays = {"covariances": stored(stack), "factor": stored(factors)}
         arrays |= {"means": means, "stack": stack, "factors": factors}
         return unchecked(cls, covariance_type=name, **arrays)

@@ -79,10 +79,9 @@ class Features:
         """Return the moments under resp (K, n); exactly for ``risky`` components."""
         if self.phi is None:
             return _centred_moments(self.y, resp, self.diagonal)
-        sums, d = (
-            np.dot(resp, self.phi.T),
-            len(self.centre),
-        )  # unlike @, dot frees the GIL
+        # Unlike @, dot lets other threads run while it makes a small result.
+        sums = np.dot(resp, self.phi.T)
+        d = len(self.centre)
         counts, squares = sums[:, 0], sums[:, d + 1 :]
         squares = squares if self.diagonal else squares.take(positions(d), axis=1)
         shift = sums[:, 1 : d + 1] / np.maximum(sums[:, :1], TINY)
@@ -126,10 +125,8 @@ class Expanded:
         if self.features.diagonal:
             linear, quadratic = g.precisions * means, -0.5 * g.precisions
         else:
-            linear, (places, parts) = (
-                np.vecdot(g.precisions, means[:, None]),
-                _halves(d),
-            )
+            linear = np.vecdot(g.precisions, means[:, None])
+            places, parts = _halves(d)
             quadratic = g.precisions.reshape(K, -1).take(places, axis=1) * parts
         constant = g.log_peaks - 0.5 * np.vecdot(linear, means)
         table = np.concatenate([constant[:, None], linear, quadratic], axis=1) @ phi

@@ -45,10 +45,8 @@ class Squares:
         products = (design[:, None] * design).reshape(-1, n)
         gram, weighted = np.zeros((K, d + 1, d + 1)), weights * heights
         gram[:, :d, :d] = (weights @ products.T).reshape(K, d, d)
-        gram[:, d, :d], gram[:, d, d] = (
-            weighted @ design.T,
-            np.vecdot(weighted, heights),
-        )
+        gram[:, d, :d] = weighted @ design.T
+        gram[:, d, d] = np.vecdot(weighted, heights)
         try:
             roots = root_of(gram, TINY).mT
         except np.linalg.LinAlgError:
