@@ -311,3 +311,12 @@ def test_sequences_may_differ_in_columns_that_the_model_ignores():
     parts, model = [X[:100], X[100:].assign(note="x")], HMM({"a": Gaussian()}, 2)
     plain = fit(model, [X[:100], X[100:]], seed=0)
     assert fit(model, parts, seed=0).log_likelihood == plain.log_likelihood
+
+
+def test_a_summary_gives_no_figures_for_a_column_that_a_group_lacks():
+    rng = np.random.default_rng(0)
+    z = rng.integers(2, size=1000)
+    table = np.c_[rng.normal(6 * z), np.where(z, np.nan, rng.normal(3, 1, 1000))]
+    summary = fit(Mixture(Gaussian(), 2), table, seed=0).summary()
+    assert summary.loc["mean[1, 1]"].isna().all()
+    assert summary.loc[["mean[0, 1]", "mean[1, 0]"]].notna().all(axis=None)

@@ -78,11 +78,14 @@ def estimates(
     return [f"  {line}" for line in lines], pd.DataFrame({"estimate": shown}), rest
 
 
-def _shown(name: str, value: float, unknown: Unknown) -> str:
+def is_unknown(name: str, unknown: Unknown) -> bool:
+    """Say whether a parameter is of a column in which its component has no values."""
     k, *columns = name.partition("[")[2].removesuffix("]").split(", ")
-    if any(str(at) == k and column in columns for at, column in unknown):
-        return "undetermined"
-    return _number(value)
+    return any(str(at) == k and column in columns for at, column in unknown)
+
+
+def _shown(name: str, value: float, unknown: Unknown) -> str:
+    return "undetermined" if is_unknown(name, unknown) else _number(value)
 
 
 def _number(value: float) -> str:

@@ -32,7 +32,7 @@ from emlib.data.summary import TableSummary
 from emlib.data.table import UNNAMED_RESPONSE, Table
 from emlib.fitting import predicting
 from emlib.fitting.checks import check_count, check_level
-from emlib.fitting.describing import describe, estimates, title
+from emlib.fitting.describing import Unknown, describe, estimates, is_unknown, title
 from emlib.fitting.forecasting import forecast
 from emlib.fitting.identifiability import observed, undetermined, unobserved
 from emlib.fitting.notebook import as_html
@@ -363,14 +363,23 @@ class Fit(Generic[P]):
     def summary(self, level: float = 0.95) -> pd.DataFrame:
         """Return a frame with a named row for each parameter.
 
-        The columns are estimate, se, lower and upper: see ``analysis.summary``.
+        The columns are estimate, se, lower and upper: see ``analysis.summary``. They
+        are NaN for a parameter of a column in which its component has no values.
         """
         try:
-            return analysis.summary(self.model, self.data, self.params, level)
+            frame = analysis.summary(self.model, self.data, self.params, level)
         except ValueError as error:
             if not (causes := [*self.undetermined, *self.faults]):
                 raise
             raise ValueError(f"{error}; {'; '.join(causes)}") from None
+        if unknown := self._unknown:
+            frame.loc[[is_unknown(name, unknown) for name in frame.index]] = np.nan
+        return frame
+
+    @property
+    def _unknown(self) -> Unknown:
+        fit = self._latent
+        return unobserved(fit.model, fit.params, fit.sample) if fit else []
 
     @property
     def _heading(self) -> list[str]:
@@ -387,9 +396,7 @@ class Fit(Generic[P]):
 
     @property
     def _estimates(self) -> tuple[list[str], pd.DataFrame, list[str]]:
-        fit = self._latent
-        unknown = unobserved(fit.model, fit.params, fit.sample) if fit else []
-        return estimates(self.model, self.params, self.data, unknown)
+        return estimates(self.model, self.params, self.data, self._unknown)
 
     def __repr__(self) -> str:
         return printable("\n".join(self._heading + self._estimates[0]))
