@@ -95,8 +95,8 @@ def swapping(monkeypatch):
     """Make every refit start with its two components exchanged."""
     honest = bootstrap.fit_quietly
 
-    def refit(model, data, rng, start):
-        return honest(model, data, rng, model.reordered(start, np.array([1, 0])))
+    def refit(model, data, rng, start, plan):
+        return honest(model, data, rng, model.reordered(start, np.array([1, 0])), plan)
 
     monkeypatch.setattr(bootstrap, "fit_quietly", refit)
 

@@ -159,7 +159,13 @@ class Search:
                 advance()
         chosen = [c.params for c in self._best(ends, plan.finalists, sample)]
         for ends in runs.from_params(chosen, sample, plan.length, self._to_beat):
-            self.leaders = self._best(ends, LEADERS, sample, self.leaders)
+            self.leaders = self._best(
+                ends, self._n_leaders(sample), sample, self.leaders
+            )
+
+    def _n_leaders(self, sample: Table) -> int:
+        """Keep more on a small sample, whose chance clumps outrank some real maxima."""
+        return LEADERS if len(sample) >= len(self._large) else 2 * LEADERS
 
     def _to_beat(self) -> float:
         """Return the objective on the sample that a run needs to take the lead."""
@@ -179,7 +185,7 @@ class Search:
         """Return the leaders, run on and ranked again on other rows."""
         starts = [self._portable(leader) for leader in self.leaders]
         ends = sum(self._runs.from_params(starts, sample, length), [])
-        return self._best(ends, LEADERS, sample) or self.leaders
+        return self._best(ends, self._n_leaders(sample), sample) or self.leaders
 
     def _add_misfits(self, plan: Plan) -> None:
         """Put the rows that the best fit explains worst into the samples."""

@@ -30,6 +30,8 @@ from emlib.families.gaussian.structures import (
     structure_named,
 )
 
+LEAST_SOFTENING = 5e-4  # of all the rows: with less, a start can settle on a few
+
 
 class NormalInverseWishart:
     """The conjugate prior Σ ~ InverseWishart(dof, scale), μ ~ N(mean, Σ / shrinkage).
@@ -360,7 +362,8 @@ class Gaussian(BaseFamily):
         self.structure.check_room(self.components_per_run or resp.shape[1], y.shape[1])
         own = kernel.plain_moments(y, resp.T, self.structure.diagonal)
         by_run = self._by_run(own.counts)
-        n = max(len(y), by_run[0].sum())  # a heavier row would blur narrow neighbours
+        # Equal rows may be merged, and so heavy a row would blur narrow neighbours.
+        n = max(len(y), min(by_run[0].sum(), 1 / LEAST_SOFTENING))
 
         def softened(sums: Array) -> Array:
             runs = sums.reshape(*by_run.shape, -1)
