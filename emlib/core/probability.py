@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from scipy.special import xlogy
 
 from emlib.core.precision import EMPTY, LAST_DIGITS, LEAST_LOG, TYPED
-from emlib.core.protocols import Array, Rng
+from emlib.core.protocols import Array, Rng, read_only
 
 HALF_COUNT = 0.5  # what an event that was never seen counts as, by Jeffreys's prior
 
@@ -32,9 +32,7 @@ class Positive(Ranged):
 
 def frozen(values: ArrayLike) -> Array:
     """Return a read-only copy in float64."""
-    array = np.array(values, dtype=float)
-    array.flags.writeable = False
-    return array
+    return read_only(np.array(values, dtype=float))
 
 
 def distribution(values: ArrayLike, name: str, ndim: int = 1) -> Array:

@@ -125,7 +125,7 @@ def altered(value: P, **attributes: Any) -> P:
 
 
 def read_only(array: Array) -> Array:
-    """Return a new array, which no one can change from now on."""
+    """Make an array read-only, without copying it, and return it."""
     array.setflags(write=False)
     return array
 

@@ -21,6 +21,7 @@ from emlib.families.gaussian.covariance import (
     outer,
     positions,
     times,
+    triangle,
 )
 from emlib.families.gaussian.moments import Moments
 from emlib.families.gaussian.residuals import Residuals, residuals_of
@@ -99,7 +100,7 @@ class Features:
 @cache
 def _halves(d: int) -> tuple[Array, Array]:
     """Return the places of a flat matrix's triangle, and their parts in -xᵀ P x / 2."""
-    i, j = np.triu_indices(d)
+    i, j = triangle(d)
     return i * d + j, np.where(i == j, -0.5, -1)
 
 
